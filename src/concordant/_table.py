@@ -1,0 +1,256 @@
+"""Read a user's table into one float array, and hold later tables to the same columns."""
+
+import json
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from concordant._columns import Kind, learn_column, quote, read_categories, read_quantities
+from concordant._containers import (
+    Positions,
+    Table,
+    as_table,
+    column_labels,
+    column_values,
+    numeric_block,
+    row_index,
+    table_shape,
+    take_columns,
+    take_rows,
+    unframe_if_small,
+)
+
+__all__ = ["Schema", "read_table", "row_index", "table_shape", "take_rows"]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a training table.
+
+    Attributes
+    ----------
+    names : tuple of str
+        Column names as plain text; ``x0, x1, ...`` for an array.
+    levels : dict of int to tuple of str
+        The levels seen in each categorical column, by position.
+    dates : frozenset of int
+        Columns read as days since 1970, in UTC.
+    named : bool
+        Whether the names came from the table.
+    durations : frozenset of int
+        Columns read as a number of days.
+    empty : frozenset of int
+        Columns with no value at fit. They are read as missing ever after.
+    numbered : bool
+        Whether the names were integers, which scikit-learn does not count as feature names.
+    """
+
+    names: tuple[str, ...]
+    levels: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    dates: frozenset[int] = frozenset()
+    named: bool = False
+    durations: frozenset[int] = frozenset()
+    empty: frozenset[int] = frozenset()
+    numbered: bool = False
+
+    def read(self, X: Any, columns: Positions | None = None) -> np.ndarray:
+        """Read a table that has the training table's columns.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The table, with all its columns.
+        columns : sequence of int, optional
+            The positions to convert. The cells of other columns are not looked at.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, len(columns))
+            As from `read_table`, in the order of `columns`. An unseen level has code -1.
+        """
+        table = as_table(X)
+        self._check_columns(table)
+        table = unframe_if_small(table)
+        if columns is None:
+            positions = np.arange(len(self.names))
+        else:
+            positions = np.asarray(columns, dtype=np.intp)
+            if not len(positions):
+                return np.empty((len(table), 0))
+            table = unframe_if_small(take_columns(table, positions))
+        plain = np.flatnonzero(self._is_plain[positions])
+        if len(plain) == len(positions):
+            done, block = numeric_block(table)
+        elif len(plain):
+            done, block = numeric_block(take_columns(table, plain))
+            done = plain[done]
+        else:
+            done, block = plain, np.empty((len(table), 0))
+        return self._fill(table, positions, done, block)
+
+    def describe(self, estimator: Any) -> None:
+        """Set `n_features_in_` and `feature_names_in_` on an estimator, as scikit-learn does."""
+        estimator.n_features_in_ = len(self.names)
+        if self.named and not self.numbered:
+            estimator.feature_names_in_ = np.array(self.names, dtype=object)
+        else:
+            vars(estimator).pop("feature_names_in_", None)
+
+    def to_json(self) -> str:
+        """Return the schema as JSON text."""
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return json.dumps(state, default=sorted)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        """Rebuild a schema from the text of `to_json`."""
+        state = json.loads(text)
+        state["names"] = tuple(state["names"])
+        state["levels"] = {int(j): tuple(levels) for j, levels in state["levels"].items()}
+        for key in ("dates", "durations", "empty"):
+            state[key] = frozenset(state[key])
+        return cls(**state)
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        return list(map(int, self.names)) if self.numbered else list(self.names)
+
+    @cached_property
+    def _codes(self) -> dict[int, dict[str, int]]:
+        return {j: {k: code for code, k in enumerate(levels)} for j, levels in self.levels.items()}
+
+    @cached_property
+    def _is_plain(self) -> np.ndarray:
+        plain = np.ones(len(self.names), dtype=bool)
+        plain[[*self.levels, *self.dates, *self.durations, *self.empty]] = False
+        return plain
+
+    def _fill(
+        self, table: Table, positions: np.ndarray, done: np.ndarray, block: np.ndarray
+    ) -> np.ndarray:
+        """Complete `block`, which holds the table's columns `done`, with its other columns."""
+        values = block
+        if len(done) < len(positions):
+            values = np.empty(table.shape)
+            values[:, done] = block
+            for i in _others(done, len(positions)):
+                values[:, i] = self._read_column(column_values(table, i)[0], int(positions[i]))
+        if np.isinf(values).any():
+            names = [self.names[j] for j in positions[np.isinf(values).any(axis=0)]]
+            raise ValueError(
+                f"X contains infinite values (inf) in column {quote(names)}. Replace them with "
+                "finite numbers, or with NaN if they are missing."
+            )
+        return values
+
+    def _read_column(self, values: np.ndarray, j: int) -> np.ndarray | float:
+        if j in self.empty:
+            return np.nan
+        if j in self.levels:
+            return read_categories(values, self.names[j], self._codes[j])
+        kind: Kind = (
+            "dates" if j in self.dates else "durations" if j in self.durations else "numbers"
+        )
+        return read_quantities(values, self.names[j], kind)
+
+    def _check_columns(self, table: Table) -> None:
+        labels = column_labels(table)
+        if self.named and labels == self._labels:
+            return
+        n_columns = table.shape[1]
+        if labels == list(range(n_columns)) and not self.numbered:
+            labels = None  # The default labels of pandas name nothing.
+        if self.named and labels is not None:
+            names = _names(labels)
+            if names != self.names:
+                raise ValueError(_name_mismatch(self.names, names))
+        elif n_columns != len(self.names):
+            raise ValueError(
+                f"X has {n_columns} features, but concordant is expecting {len(self.names)} "
+                "features as input."
+            )
+        elif labels is not None or (self.named and not self.numbered):
+            warnings.warn(
+                "X does not have valid feature names, but the model was fitted with feature names"
+                if labels is None
+                else "X has feature names, but the model was fitted without feature names",
+                UserWarning,
+                stacklevel=4,
+            )
+
+
+def read_table(X: Any) -> tuple[np.ndarray, Schema]:
+    """Read a training table.
+
+    Parameters
+    ----------
+    X : DataFrame or array-like of shape (n_rows, n_columns)
+        Numbers, booleans, categories, text, dates and durations, with or without missing cells.
+
+    Returns
+    -------
+    values : ndarray of shape (n_rows, n_columns)
+        Floats: NaN where missing, codes 0, 1, ... for levels, days for dates and durations.
+        It may be a view of `X`, so never write to it.
+    schema : Schema
+        What is needed to read later tables in the same way.
+    """
+    table = as_table(X)
+    n_columns = table.shape[1]
+    labels = column_labels(table)
+    names = tuple(map("x{}".format, range(n_columns))) if labels is None else _names(labels)
+    done, block = numeric_block(table)
+    learned = {}
+    for j in _others(done, n_columns):
+        cells, declared = column_values(table, j)
+        learned[j] = learn_column(cells, names[j], declared)
+    schema = Schema(
+        names,
+        levels={j: levels for j, (_, levels) in learned.items() if levels},
+        dates=frozenset(j for j, (kind, _) in learned.items() if kind == "dates"),
+        durations=frozenset(j for j, (kind, _) in learned.items() if kind == "durations"),
+        named=labels is not None,
+        numbered=labels is not None and set(map(type, labels)) == {int},
+    )
+    values = schema._fill(table, np.arange(n_columns), done, block)
+    suspects = np.flatnonzero(np.isnan(values[0]))
+    empty = frozenset(suspects[np.isnan(values)[:, suspects].all(axis=0)].tolist())
+    return values, replace(
+        schema, empty=empty, dates=schema.dates - empty, durations=schema.durations - empty
+    )
+
+
+def _others(positions: np.ndarray, n_columns: int) -> list[int]:
+    others = np.ones(n_columns, dtype=bool)
+    others[positions] = False
+    return np.flatnonzero(others).tolist()
+
+
+def _names(labels: list[Any]) -> tuple[str, ...]:
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(f"X has repeated column names: {quote(repeated)}. Rename or drop them.")
+    return names
+
+
+def _name_mismatch(fitted: tuple[str, ...], given: tuple[str, ...]) -> str:
+    """Explain how the columns differ, in the words that scikit-learn's checks look for."""
+    lines = ["The feature names should match those that were passed during fit."]
+    for heading, names in (
+        ("Feature names unseen at fit time:", sorted(set(given) - set(fitted))),
+        ("Feature names seen at fit time, yet now missing:", sorted(set(fitted) - set(given))),
+    ):
+        if names:
+            lines += [heading, *(f"- {name}" for name in names[:5])]
+        if len(names) > 5:
+            lines.append(f"- ... and {len(names) - 5} more")
+    if len(lines) == 1:
+        expected, found = next((a, b) for a, b in zip(fitted, given, strict=True) if a != b)
+        lines.append("Feature names must be in the same order as they were in fit.")
+        lines.append(f"Column {found!r} stands where {expected!r} was.")
+    return "\n".join(lines) + "\n"
