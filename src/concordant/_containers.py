@@ -120,6 +120,10 @@ def numeric_block(table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Convert at one stroke the columns that plainly hold numbers; return positions and values."""
     n_rows, n_columns = table.shape
     if isinstance(table, pd.DataFrame):
+        dtypes = table.dtypes.tolist()
+        # One dtype throughout is the usual wide table; this test is quicker than select_dtypes.
+        if dtypes[0].kind in "biuf" and dtypes == dtypes[:1] * n_columns:
+            return np.arange(n_columns), table.to_numpy(dtype=np.float64)
         numbered = table.set_axis(pd.RangeIndex(n_columns), axis=1)
         block = numbered.select_dtypes([np.number, bool], [np.timedelta64, np.complexfloating])
         return block.columns.to_numpy(), block.to_numpy(dtype=np.float64)

@@ -1,0 +1,318 @@
+import datetime as dt
+import pickle
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from concordant._table import Schema, read_table, row_index, table_shape, take_rows
+
+NAN = np.nan
+CELLS = {
+    "dose": [1.5, None, -2.0, 0.25],
+    "visits": [3, 1, None, 7],
+    "smoker": [True, False, None, True],
+    "site": ["west", "east", None, "west"],
+    "seen": [dt.datetime(1970, 1, 2), None, dt.datetime(1969, 12, 31, 12), dt.datetime(1971, 1, 1)],
+    "stay": [dt.timedelta(days=2), dt.timedelta(hours=6), None, dt.timedelta(0)],
+}
+EXPECTED = np.array(
+    [
+        [1.5, 3, 1, 1, 1, 2],
+        [NAN, 1, 0, 0, NAN, 0.25],
+        [-2, NAN, NAN, NAN, -0.5, NAN],
+        [0.25, 7, 1, 1, 365, 0],
+    ]
+)
+CONTAINERS = {
+    "pandas": pd.DataFrame,
+    "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
+    "object": lambda cells: pd.DataFrame(cells, dtype=object),
+    "categorical": lambda cells: pd.DataFrame(cells).astype(
+        {"site": pd.CategoricalDtype(["west", "unused", "east"], ordered=True)}
+    ),
+    "repeated index": lambda cells: pd.DataFrame(cells, index=["a"] * len(cells["dose"])),
+    "time zone": lambda cells: pd.DataFrame(cells).assign(
+        seen=lambda X: X["seen"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
+    "polars": pl.DataFrame,
+    "polars typed": lambda cells: pl.DataFrame(cells).with_columns(
+        pl.col("site").cast(pl.Enum(["west", "unused", "east"])),
+        pl.col("dose").cast(pl.Decimal(10, 2)),
+        pl.col("visits").cast(pl.UInt64),
+        pl.col("seen").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
+    ),
+    "array": lambda cells: np.array(list(cells.values()), dtype=object).T,
+    "lists": lambda cells: [list(row) for row in zip(*cells.values(), strict=True)],
+}
+
+
+def column(values, dtype=None):
+    return pd.DataFrame({"c": pd.Series(values, dtype=dtype)})
+
+
+@pytest.mark.parametrize("repeats", [1, 50])
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_gives_the_same_array(container, repeats):
+    X = CONTAINERS[container]({name: cells * repeats for name, cells in CELLS.items()})
+    expected = np.tile(EXPECTED, (repeats, 1))
+    values, schema = read_table(X)
+    assert values.dtype == np.float64
+    assert_array_equal(values, expected)
+    assert (schema.levels, schema.dates, schema.durations) == ({3: ("east", "west")}, {4}, {5})
+    assert schema.names == (tuple(CELLS) if schema.named else tuple(f"x{j}" for j in range(6)))
+    assert table_shape(X) == expected.shape
+    assert_array_equal(schema.read(X), expected)
+    assert_array_equal(schema.read(X, [4, 0, 3]), expected[:, [4, 0, 3]])
+    assert schema.read(X, []).shape == (len(expected), 0)
+    for i in range(4):
+        assert_array_equal(schema.read(take_rows(X, [i])), expected[[i]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_single_row_is_read_whatever_dtypes_it_infers(frame):
+    _, schema = read_table(pd.DataFrame(CELLS))
+    for i in range(4):
+        row = frame({name: [cells[i]] for name, cells in CELLS.items()})
+        assert_array_equal(schema.read(row), EXPECTED[[i]])
+
+
+@pytest.mark.parametrize("n_rows", [1, 200])
+@pytest.mark.parametrize("dtype", [float, object, "str", "category", "Int64", "M8[ns]", "m8[s]"])
+def test_missing_columns_of_any_dtype(dtype, n_rows):
+    X = pd.DataFrame({name: pd.Series([None] * n_rows, dtype=dtype) for name in CELLS})
+    assert np.isnan(read_table(pd.DataFrame(CELLS))[1].read(X)).all()
+    values, schema = read_table(X)
+    assert np.isnan(values).all()
+    assert (schema.levels, schema.dates) == ({}, set())
+    assert np.isnan(schema.read(pd.DataFrame(CELLS))).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_tables_match_a_plain_encoding(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = rng.integers(20, 120)
+    cells, expected = {}, []
+    for j in range(12):
+        is_text = rng.random() < 0.5
+        drawn = rng.choice(list("abcde"), n_rows) if is_text else rng.normal(size=n_rows)
+        cells[f"c{j}"] = given = [v if rng.random() < 0.8 else None for v in drawn.tolist()]
+        seen = sorted(set(given) - {None})
+        expected.append([NAN if v is None else seen.index(v) if is_text else v for v in given])
+    expected = np.transpose(expected)
+    for X in pd.DataFrame(cells), pl.DataFrame(cells):
+        values, schema = read_table(X)
+        assert_array_equal(values, expected)
+        rows, columns = rng.permutation(n_rows)[: rng.integers(1, n_rows)], rng.permutation(12)[:7]
+        assert_array_equal(schema.read(take_rows(X, rows), columns), expected[rows][:, columns])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32, np.float64, object])
+@pytest.mark.parametrize("order", "CF")
+def test_read_only_arrays(dtype, order):
+    X = np.array([[1, 0, 1], [0, 0, 1]], dtype=dtype, order=order)
+    X.flags.writeable = False
+    assert_array_equal(read_table(X)[0], [[1, 0, 1], [0, 0, 1]])
+
+
+def test_float_tables_are_not_copied_and_frames_not_changed():
+    X = np.ones((3, 4))
+    assert np.shares_memory(read_table(X)[0], X)
+    assert np.shares_memory(read_table(pd.DataFrame(X, copy=False))[0], X)
+    frame = pd.DataFrame(CELLS)
+    read_table(frame)[1].read(frame)
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(CELLS))
+
+
+def test_masked_cells_are_missing():
+    assert_array_equal(read_table(np.ma.masked_equal([[1, -9], [2, 3]], -9))[0], [[1, NAN], [2, 3]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([Decimal("1.5"), 2, None, pd.NA, Decimal("NaN")], [1.5, 2, NAN, NAN, NAN]),
+        (["1.5", " 2 ", "", "-1e3", "nan"], [1.5, 2, NAN, -1000, NAN]),
+        ([1e-12, 1e12], [1e-12, 1e12]),
+        ([dt.date(1970, 1, 3), dt.date(9999, 12, 31)], [2, 2932896]),
+        ([pd.Period("1970-02"), None], [31, NAN]),
+    ],
+)
+def test_cells_that_hold_quantities(cells, expected):
+    values, schema = read_table(column(cells, object))
+    assert_array_equal(values[:, 0], expected)
+    assert not schema.levels
+
+
+@pytest.mark.parametrize(
+    ("X", "levels"),
+    [
+        (column([10, 2, 2, None], "category"), ("2", "10")),
+        (column([2.0, 0.5], "category"), ("0.5", "2")),
+        (column(["3+", "1", 2]), ("1", "2", "3+")),
+        (column(["A12", "A11"]), ("A11", "A12")),
+        (column(["02", "01", "10"]), ("01", "02", "10")),
+        (column(["10-19", "<10", "20-29"]), ("10-19", "20-29", "<10")),
+        (column(["yes", "?", "no"]), ("?", "no", "yes")),
+        (column([" a", "a ", "", "  ", "b"]), ("a", "b")),
+        (column(["10%", "20%"], "category"), ("10%", "20%")),
+        (column(pd.cut([1, 3], [0, 2, 4])), ("(0, 2]", "(2, 4]")),
+        (pl.DataFrame({"c": ["2", "1"]}, schema={"c": pl.Categorical}), ("1", "2")),
+    ],
+)
+def test_genuine_categories(X, levels):
+    values, schema = read_table(X)
+    assert schema.levels == {0: levels}
+    assert_array_equal(schema.read(X), values)
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+@pytest.mark.parametrize(
+    ("fitted", "given", "codes"),
+    [
+        (column([1, 2], "category"), [2.0, NAN, 1.0, 3.0], [1, NAN, 0, -1]),
+        (column([1.0, 2.0], "category"), ["2", "1.0", " "], [1, 0, NAN]),
+        (column([2**60, 2**60 + 1], "category"), [2**60 + 1, 2**60], [1, 0]),
+        (column(["1", "2", "3+"]), [2, 1], [1, 0]),
+        (column(["01", "02"]), [2, 1], [1, 0]),
+        (column(["FALSE", "TRUE", "unsure"]), [True, False], [1, 0]),
+        (column(["a", "b"]), [" b", "new", ""], [1, -1, NAN]),
+    ],
+)
+def test_levels_at_prediction(fitted, given, codes, repeats):
+    assert_array_equal(read_table(fitted)[1].read(column(given * repeats))[:, 0], codes * repeats)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1,5", "2,25", "3"], "numbers as text: '1,5'"),
+        (["1", "2", "?"], r"numbers as text: '\?'"),
+        ([1.5, 2.5, "n/a"], "numbers as text: 'n/a'"),
+        (["12 %", "7 %"], "numbers as text: '12 %'"),
+        (["$1,200.50", "$30"], "numbers as text"),
+        ([f"{i} kg" for i in range(30)] * 5, "numbers as text"),
+        ([*range(30), "<5", "refused"] * 5, "numbers as text: '<5', 'refused'"),
+        (["2020-01-31", "2021-02-03T10:00:00Z"], "dates as text"),
+        (["31/01/2020", "?", "3/2/21"], "dates as text"),
+        (["5 Jan 2020", "March 3, 2021"], "dates as text"),
+        ([f"P{i}" for i in range(40)], "identifier"),
+        ([f"P{i}" for i in range(300)] * 2, "identifier"),
+        (pd.Categorical(range(40)), "identifier"),
+        ([1.0, -np.inf], "infinite"),
+        (["1", "inf"], "infinite"),
+        ([dt.date(2020, 1, 1), 3], "mixes"),
+        ([1j, 2], "Complex"),
+    ],
+)
+def test_bad_columns_are_named_with_the_cause(cells, cause):
+    with pytest.raises(ValueError, match=cause) as error:
+        read_table(pd.DataFrame({"fine": 1.0, "bad": cells}))
+    assert "'bad'" in str(error.value)
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+@pytest.mark.parametrize(
+    ("name", "cell", "cause"),
+    [
+        ("dose", "1,5", "held numbers"),
+        ("dose", dt.datetime(2020, 1, 1), "held numbers"),
+        ("dose", dt.timedelta(1), "held numbers"),
+        ("dose", np.inf, "infinite"),
+        ("site", 1, "held categories"),
+        ("seen", 18000.0, "held dates"),
+        ("seen", "2020-01-01", "held dates"),
+        ("stay", 3, "held durations"),
+    ],
+)
+def test_bad_columns_at_prediction(name, cell, cause, repeats):
+    X = pd.DataFrame({key: cells * repeats for key, cells in CELLS.items()})
+    _, schema = read_table(X)
+    X[name] = cell
+    with pytest.raises(ValueError, match=cause) as error:
+        schema.read(X)
+    assert repr(name) in str(error.value)
+    assert_array_equal(schema.read(X, [1])[:4], EXPECTED[:, [1]])
+
+
+@pytest.mark.parametrize(
+    ("X", "error", "message"),
+    [
+        (pd.DataFrame({"a": []}), ValueError, "no rows"),
+        (pl.DataFrame({"a": []}), ValueError, "no rows"),
+        ([], ValueError, "no rows"),
+        (pd.Series([1, 2]), ValueError, "Reshape your data"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "repeated column names: 'a'"),
+        (pd.DataFrame([[1, 2]], columns=[1, "1"]), ValueError, "repeated column names: '1'"),
+        (sparse.eye_array(3), TypeError, "toarray"),
+        (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
+        ("table.csv", TypeError, "got str"),
+        (column([[1], [2]] * 40), TypeError, "'c' holds a list"),
+    ],
+)
+def test_bad_tables(X, error, message):
+    with pytest.raises(error, match=message):
+        read_table(X)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given", "message"),
+    [
+        ("abc", "ac", "now missing:\n- b"),
+        ("abc", "abd", "unseen at fit time:\n- d"),
+        ("abc", "acb", "'c' stands where 'b' was"),
+        ([2, 1, 0], [0, 1, 2], "same order"),
+    ],
+)
+def test_changed_columns(fitted, given, message):
+    _, schema = read_table(pd.DataFrame(1.0, index=[0], columns=list(fitted)))
+    with pytest.raises(ValueError, match=message):
+        schema.read(pd.DataFrame(1.0, index=[0], columns=list(given)), [0])
+
+
+def test_names_on_one_side_only_warn():
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert read_table(column([1.0]))[1].read([[2.0]]) == 2
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert read_table([[1.0]])[1].read(column([2.0])) == 2
+
+
+@pytest.mark.parametrize("names", [["âge", "a b", "$x$", "a/b", "<b>", 7], [5, 4, 3, 2, 1, 0]])
+def test_schema_survives_json_and_pickle(names):
+    X = pd.DataFrame(CELLS).set_axis(names, axis=1)
+    _, schema = read_table(X)
+    assert schema.names == tuple(map(str, names))
+    for copy in Schema.from_json(schema.to_json()), pickle.loads(pickle.dumps(schema)):
+        assert copy == schema
+        assert_array_equal(copy.read(X), EXPECTED)
+
+
+def test_describe_forgets_earlier_names():
+    class Estimator:
+        pass
+
+    estimator = Estimator()
+    read_table(column([1]))[1].describe(estimator)
+    assert estimator.feature_names_in_.tolist() == ["c"]
+    read_table(pd.DataFrame([[1, 2]]))[1].describe(estimator)
+    assert vars(estimator) == {"n_features_in_": 2}
+
+
+@pytest.mark.parametrize("rows", [[1, 2], np.array([False, True, True]), slice(1, None)])
+def test_rows_are_taken_by_position(rows):
+    X = pd.DataFrame({"a": [5, 6, 7]}, index=[2, 1, 0])
+    assert row_index(take_rows(X, rows)).tolist() == [1, 0]
+    for other in pl.DataFrame({"a": [5, 6, 7]}), X.to_numpy():
+        taken = take_rows(other, rows)
+        assert type(taken) is type(other)
+        assert_array_equal(read_table(taken)[0], [[6], [7]])
+        assert row_index(taken).tolist() == [0, 1]
+
+
+def test_shape_of_a_table_too_large_to_convert():
+    assert table_shape(np.broadcast_to(np.int8(1), (10**6, 10**6))) == (10**6, 10**6)
+    assert table_shape([[0] * 10**5] * 10**5) == (10**5, 10**5)
