@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from concordant._columns import Kind, learn_column, quote, read_categories, read_quantities
 from concordant._containers import (
@@ -116,8 +117,12 @@ class Schema:
         return cls(**state)
 
     @cached_property
-    def _labels(self) -> list[Any]:
-        return list(map(int, self.names)) if self.numbered else list(self.names)
+    def _labels(self) -> list[str]:
+        return list(self.names)
+
+    @cached_property
+    def _numbers(self) -> pd.Index:
+        return pd.Index(list(map(int, self.names)))
 
     @cached_property
     def _codes(self) -> dict[int, dict[str, int]]:
@@ -158,6 +163,12 @@ class Schema:
         return read_quantities(values, self.names[j], kind)
 
     def _check_columns(self, table: Table) -> None:
+        if (
+            self.numbered
+            and isinstance(table, pd.DataFrame)
+            and self._numbers.equals(table.columns)
+        ):
+            return
         labels = column_labels(table)
         if self.named and labels == self._labels:
             return
