@@ -1,0 +1,179 @@
+"""A fitted dictionary: the terms of each covariate at any value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from concordant.models._compile import kernel
+from concordant.models._dictionaries import Functions, apply_functions
+
+
+def ranges(first: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Join the ranges that begin at `first` and have the given lengths."""
+    ends = np.cumsum(lengths)
+    return np.repeat(first - ends + lengths, lengths) + np.arange(ends[-1] if ends.size else 0)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The terms of some covariates, each centred on the training rows.
+
+    Between training values a term is interpolated, and beyond them it keeps its last value; only
+    a user's own functions are applied afresh. An unseen category, and a gap in a column that had
+    none, get zero: the training average.
+    """
+
+    columns: np.ndarray  # each covariate's position in the user's table
+    categorical: np.ndarray
+    level_start: np.ndarray  # covariate j owns levels level_start[j]:level_start[j + 1]
+    knots: np.ndarray  # each level's value; NaN, last, for "missing"
+    counts: np.ndarray  # each level's number of training rows
+    table: np.ndarray  # as in `Design`, like the next two
+    layout: np.ndarray
+    start: np.ndarray
+    functions: Functions | None = None
+
+    def __len__(self) -> int:
+        return self.columns.size
+
+    def terms_of(self, covariates: np.ndarray) -> np.ndarray:
+        """Return the positions of these covariates' terms."""
+        first = self.start[covariates]
+        return ranges(first, self.start[covariates + 1] - first)
+
+    def select(self, covariates: np.ndarray) -> "Basis":
+        """Keep these covariates, in this order."""
+        offsets, n_levels = self.layout[covariates].T
+        widths = self.start[covariates + 1] - self.start[covariates]
+        levels = ranges(self.level_start[covariates], n_levels)
+        shared, first, source = np.unique(offsets, return_index=True, return_inverse=True)
+        sizes = (widths * n_levels)[first]
+        return Basis(
+            self.columns[covariates],
+            self.categorical[covariates],
+            np.r_[0, np.cumsum(n_levels)],
+            self.knots[levels],
+            self.counts[levels],
+            self.table[ranges(shared, sizes)],
+            np.column_stack([(np.cumsum(sizes) - sizes)[source], n_levels]),
+            np.r_[0, np.cumsum(widths)],
+            self.functions,
+        )
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The training mean of each term's row in `table`."""
+        return _means(self.level_start, self.counts, self.table, self.layout, self.start)
+
+    def at_levels(self, j: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return covariate j's levels, their shares of the rows, and its terms, a row a level."""
+        levels, terms = slice(*self.level_start[j : j + 2]), slice(*self.start[j : j + 2])
+        offset, n_levels = self.layout[j]
+        table = self.table[offset : offset + n_levels * (terms.stop - terms.start)]
+        share = self.counts[levels] / self.counts[levels].sum()
+        return self.knots[levels], share, table.reshape(-1, n_levels).T - self.centre[terms]
+
+    def terms(self, values: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """Return the terms, a row a case, given one column of `values` for each covariate."""
+        terms = np.empty((len(values), self.start[-1]))
+        tables = (self.table, self.layout, self.start, self.centre)
+        # A fresh copy has one type, so one compiled version serves every layout of the input.
+        values = np.array(values, order="C")
+        _interpolate(values, self.categorical, self.level_start, self.knots, *tables, terms)
+        if self.functions is not None:
+            for j in np.flatnonzero(~self.categorical):
+                seen, name = ~np.isnan(values[:, j]), names[self.columns[j]]
+                fresh = apply_functions(self.functions, values[seen, j], name)
+                own = slice(self.start[j], self.start[j] + len(fresh))
+                fresh -= apply_functions(self.functions, self._origin(j), name)
+                terms[seen, own] = fresh.T - self.centre[own]
+        return terms
+
+    def _origin(self, j: int) -> np.ndarray:
+        """The middle level, from which `table` measures covariate j's terms."""
+        knots = self.knots[self.level_start[j] : self.level_start[j + 1]]
+        return knots[[(~np.isnan(knots)).sum() // 2]]
+
+    def combine(self, theta: np.ndarray) -> "Basis":
+        """Return the basis whose one term for each covariate is its effect under `theta`."""
+        curves = _combine(self.level_start, self.table, self.layout, self.start, theta)
+        layout = np.column_stack([self.level_start[:-1], self.layout[:, 1]])
+        return replace(self, table=curves, layout=layout, start=np.arange(len(self) + 1))
+
+
+@kernel
+def _means(
+    level_start: np.ndarray,
+    counts: np.ndarray,
+    table: np.ndarray,
+    layout: np.ndarray,
+    start: np.ndarray,
+) -> np.ndarray:
+    means = np.zeros(start[-1])
+    for j, (offset, n_levels) in enumerate(layout):
+        own = counts[level_start[j] : level_start[j + 1]]
+        for t in range(start[j + 1] - start[j]):
+            total = 0.0
+            for level in range(n_levels):
+                total += own[level] * np.float64(table[offset + t * n_levels + level])
+            means[start[j] + t] = total / own.sum()
+    return means
+
+
+@kernel
+def _combine(
+    level_start: np.ndarray,
+    table: np.ndarray,
+    layout: np.ndarray,
+    start: np.ndarray,
+    theta: np.ndarray,
+) -> np.ndarray:
+    curves = np.zeros(level_start[-1])
+    for j, (offset, n_levels) in enumerate(layout):
+        for t in range(start[j + 1] - start[j]):
+            for level in range(n_levels):
+                term = table[offset + t * n_levels + level]
+                curves[level_start[j] + level] += theta[start[j] + t] * term
+    return curves
+
+
+@kernel
+def _interpolate(
+    values: np.ndarray,
+    categorical: np.ndarray,
+    level_start: np.ndarray,
+    knots: np.ndarray,
+    table: np.ndarray,
+    layout: np.ndarray,
+    start: np.ndarray,
+    centre: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    for j, (offset, n_levels) in enumerate(layout):
+        first = level_start[j]
+        seen = n_levels - np.isnan(knots[first + n_levels - 1])
+        for i in range(values.shape[0]):
+            x, level, share = values[i, j], 0, 0.0
+            if np.isnan(x):
+                level, known = seen, seen < n_levels
+            else:
+                span = seen
+                while span > 1:
+                    half = span // 2
+                    level += half * (knots[first + level + half] <= x)
+                    span -= half
+                below = knots[first + level]
+                known = x == below or not categorical[j]
+                if x > below and level + 1 < seen:
+                    share = (x - below) / (knots[first + level + 1] - below)
+            for t in range(start[j], start[j + 1]):
+                value = 0.0
+                if known:
+                    at = offset + (t - start[j]) * n_levels + level
+                    value = np.float64(table[at])
+                    if share > 0:
+                        value += share * (table[at + 1] - value)
+                    value -= centre[t]
+                terms[i, t] = value

@@ -1,0 +1,193 @@
+"""The posterior as plain arrays, and the bookkeeping that every move shares.
+
+A move builds a `trial` score by changing blocks of the chain's score, and calls `accept`.
+A block's contribution is computed in single precision and summed in double precision. Those sums
+have 29 bits to spare, so taking a block out undoes putting it in, and rows that tie on the
+remaining covariates tie exactly.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from concordant.models._compile import hot, kernel
+from concordant.models._concordance import count_discordant, new_buckets
+
+
+class Design(NamedTuple):
+    """The terms of every covariate on the training rows."""
+
+    codes: np.ndarray  # (d, n): each row's level
+    table: np.ndarray  # float32: for each covariate, a (terms, levels) matrix, flattened
+    layout: np.ndarray  # (d, 2): where that matrix begins, and its number of levels
+    start: np.ndarray  # covariate j owns terms start[j]:start[j + 1]
+
+
+class Target(NamedTuple):
+    """A Gibbs posterior over sparse additive scores. The design's positive rows come first."""
+
+    design: Design
+    n_positive: int
+    pair_cost: float  # what one discordant pair adds to lambda * L_n
+    log_size: np.ndarray  # log P(m) = log_size[size of m] + sum of log_weight over m
+    log_weight: np.ndarray
+    forced: np.ndarray
+    df: float  # of the slab; infinite for a Gaussian
+
+
+class Chain(NamedTuple):
+    """One chain's position. Scalars are arrays of length one, so that moves can update them."""
+
+    included: np.ndarray
+    theta: np.ndarray
+    active: np.ndarray  # the first size[0] entries are the included covariates
+    size: np.ndarray
+    score: np.ndarray
+    discordant: np.ndarray
+    trial: np.ndarray
+    shift: np.ndarray
+    block: np.ndarray
+    buckets: np.ndarray
+
+
+@hot
+def _add_effects(
+    shift: np.ndarray, table: np.ndarray, offset: int, n_levels: int, block: np.ndarray, sign: float
+) -> None:
+    # Unsigned indices spare the check for negative ones, which would stop vectorisation.
+    size, at, t = np.uint64(n_levels), np.uint64(offset), 0
+    while t + 4 <= block.size:
+        a, b = np.float32(sign * block[t]), np.float32(sign * block[t + 1])
+        c, d = np.float32(sign * block[t + 2]), np.float32(sign * block[t + 3])
+        for level in range(size):
+            i, far = at + level, at + level + size + size
+            shift[level] += (a * table[i] + b * table[i + size]) + (
+                c * table[far] + d * table[far + size]
+            )
+        at, t = at + np.uint64(4) * size, t + 4
+    for coefficient in block[t:]:
+        a = np.float32(sign * coefficient)
+        for level in range(size):
+            shift[level] += a * table[at + level]
+        at += size
+
+
+@hot
+def change_block(
+    result: np.ndarray,
+    score: np.ndarray,
+    design: Design,
+    j: int,
+    old: np.ndarray,
+    new: np.ndarray,
+    shift: np.ndarray,
+) -> None:
+    """Write `score` with block j changed from `old` to `new`; an empty block is an excluded one."""
+    codes, table, layout, _ = design
+    offset, n_levels = layout[j, 0], layout[j, 1]
+    for level in range(n_levels):
+        shift[level] = 0
+    _add_effects(shift, table, offset, n_levels, new, 1.0)
+    _add_effects(shift, table, offset, n_levels, old, -1.0)
+    for i in range(score.size):
+        result[i] = score[i] + shift[codes[j, i]]
+
+
+@kernel
+def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """Sum the included blocks over the design's rows."""
+    n, start = design.codes.shape[1], design.start
+    score, shift = np.zeros(n), np.empty(n)
+    for j in range(included.size):
+        if included[j]:
+            block = theta[start[j] : start[j + 1]]
+            change_block(score, score, design, j, block[:0], block, shift)
+    return score
+
+
+@kernel
+def open_chain(target: Target, included: np.ndarray, theta: np.ndarray) -> Chain:
+    """Start from a point. Moves then write into `included` and `theta`."""
+    n = target.design.codes.shape[1]
+    active = np.empty(included.size, dtype=np.int64)
+    size = 0
+    for j in range(included.size):
+        if included[j]:
+            active[size] = j
+            size += 1
+    score = additive_score(target.design, included, theta)
+    buckets = new_buckets(n)
+    discordant = np.full(1, count_discordant(score, target.n_positive, np.inf, buckets))
+    block = np.empty(np.diff(target.design.start).max())
+    scratch = np.empty(n), np.empty(n), block, buckets
+    return Chain(included, theta, active, np.full(1, size), score, discordant, *scratch)
+
+
+@hot
+def copy_into(destination: np.ndarray, source: np.ndarray) -> None:
+    for i in range(source.size):
+        destination[i] = source[i]
+
+
+@hot
+def pick(rng: np.random.Generator, count: int) -> int:
+    """Draw uniformly from range(count)."""
+    return int(rng.random() * count)
+
+
+@hot
+def discordance_limit(
+    pair_cost: float, discordant: float, log_ratio: float, rng: np.random.Generator
+) -> float:
+    """Draw the most discordant pairs with which a Metropolis-Hastings proposal is accepted.
+
+    `log_ratio` holds every term of the acceptance ratio but the risk.
+    """
+    slack = log_ratio + rng.standard_exponential()
+    if pair_cost > 0:
+        return discordant + slack / pair_cost
+    return np.inf if slack > 0 else -np.inf
+
+
+@hot
+def accept(chain: Chain, n_positive: int, limit: float) -> bool:
+    """Make `trial` the chain's score if it has at most `limit` discordant pairs."""
+    count = count_discordant(chain.trial, n_positive, limit, chain.buckets)
+    if not count <= limit:
+        return False
+    copy_into(chain.score, chain.trial)
+    chain.discordant[0] = count
+    return True
+
+
+@hot
+def log_spherical(square: float, width: int, df: float) -> float:
+    """Log density, up to a constant in `width` and `df`, of a standard multivariate t."""
+    if df == np.inf:
+        return -square / 2
+    return -(df + width) / 2 * math.log1p(square / df)
+
+
+@hot
+def sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values:
+        total += value * value
+    return total
+
+
+@hot
+def draw_scale(square: float, width: int, df: float, rng: np.random.Generator) -> float:
+    """Draw the scale that makes a t block Gaussian, given `width` values' sum of squares."""
+    if df == np.inf:
+        return 1.0
+    return math.sqrt((df + square) / (2 * rng.standard_gamma((df + width) / 2)))
+
+
+@hot
+def draw_slab(block: np.ndarray, df: float, rng: np.random.Generator) -> None:
+    """Fill a block from the prior, which is also an excluded block's posterior."""
+    scale = draw_scale(0.0, 0, df, rng)
+    for t in range(block.size):
+        block[t] = scale * rng.standard_normal()

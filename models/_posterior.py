@@ -1,0 +1,152 @@
+"""What a fit leaves behind: enough to score, explain and diagnose without the training table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from concordant._table import Schema
+from concordant.models._basis import Basis
+from concordant.models._calibration import fit_calibration, held_out_scores
+from concordant.models._draws import Draws
+from concordant.models._problem import Problem
+from concordant.models._sampling import Run, diagnose_run
+from concordant.models._verdict import Diagnosis
+
+# Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
+_SHOWN = 6
+_CELLS_AT_ONCE = 2**21
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws and terms of the covariates that were ever included.
+
+    The score is in standard deviations: each draw's score has one on the training rows. It is
+    `offset` plus a centred effect for each covariate, and crosses zero at even odds.
+    """
+
+    schema: Schema
+    classes: np.ndarray
+    positive_index: int
+    class_counts: np.ndarray  # training rows, in the order of `classes`
+    inverse_temperature: float
+    basis: Basis
+    run: Run
+    slope: float  # of the log odds in the score
+    offset: float
+
+    @classmethod
+    def from_run(cls, problem: Problem, run: Run) -> Self:
+        line = fit_calibration(held_out_scores(problem, run.draws), problem.n_positive)
+        draws, kept = run.draws.compact()
+        counts = np.full(2, problem.order.size - problem.n_positive)
+        counts[problem.positive_index] = problem.n_positive
+        labels = problem.classes, problem.positive_index, counts
+        sample = problem.basis.select(kept), run._replace(draws=draws)
+        return cls(problem.schema, *labels, problem.inverse_temperature, *sample, *line)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def draws(self) -> Draws:
+        return self.run.draws
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.schema.names[j] for j in self.basis.columns]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The posterior mean of every term's coefficient."""
+        return self.draws.coefficients.sum(axis=0) / len(self.draws)
+
+    @cached_property
+    def _curves(self) -> Basis:
+        return self.basis.combine(self.mean)
+
+    @cached_property
+    def inclusion(self) -> pd.Series:
+        """Inclusion probabilities of all the table's columns."""
+        inclusion = np.zeros(len(self.schema.names))
+        inclusion[self.basis.columns] = self.draws.inclusion
+        index = pd.Index(self.schema.names, name="covariate")
+        return pd.Series(inclusion, index=index, name="inclusion")
+
+    def read(self, X: Any) -> np.ndarray:
+        """Read from a user's table only the columns that were ever included."""
+        return self.schema.read(X, self.basis.columns)
+
+    def row_blocks(self, values: np.ndarray, width: int) -> Iterator[np.ndarray]:
+        """Split rows so that `width` numbers for each fit in the processor's cache."""
+        step = max(
+            1, _CELLS_AT_ONCE // (8 * max(width, 1)), min(64, _CELLS_AT_ONCE // max(width, 1))
+        )
+        return (values[first : first + step] for first in range(0, len(values), step))
+
+    def contributions(self, values: np.ndarray) -> np.ndarray:
+        """Each covariate's posterior-mean effect, a row a case."""
+        if self.basis.functions is None or not len(self.basis):
+            return self._curves.terms(values, self.schema.names)
+        parts = self.basis.terms(values, self.schema.names) * self.mean
+        return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
+
+    def score(self, values: np.ndarray) -> np.ndarray:
+        blocks = self.row_blocks(values, len(self.basis))
+        return np.concatenate([self.contributions(b).sum(axis=1) for b in blocks]) + self.offset
+
+    def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The chosen draws' scores, a row a draw and a column a case."""
+        coefficients = self.draws.coefficients[chosen]
+        scores, done = np.empty((chosen.size, len(values))), 0
+        for block in self.row_blocks(values, self.basis.start[-1]):
+            terms = self.basis.terms(block, self.schema.names)
+            scores[:, done : done + len(block)] = coefficients @ terms.T + self.offset
+            done += len(block)
+        return scores
+
+    def effect_sizes(self, j: int) -> np.ndarray:
+        """In each draw, the standard deviation of covariate j's effect over the training rows."""
+        _, share, terms = self.basis.at_levels(j)
+        block = self.draws.coefficients[:, self.basis.start[j] : self.basis.start[j + 1]].toarray()
+        covariance = terms.T @ (terms * share[:, None])
+        return np.sqrt(np.maximum(((block @ covariance) * block).sum(axis=1), 0))
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose_run(self.run, self.names)
+
+    def to_tree(self) -> xr.DataTree:
+        """The draws as ArviZ reads them, with only the leading covariates spelled out."""
+        draws, run, sample = self.draws, self.run, ("chain", "draw")
+        n_chains, length = run.risk.shape
+        coords = {"chain": np.arange(n_chains), "draw": np.arange(length)}
+        posterior = xr.Dataset(
+            {
+                "risk": (sample, run.risk),
+                "model_size": (sample, draws.by_chain(draws.sizes)),
+                "score": ((*sample, "row"), run.scores + self.offset),
+            },
+            coords={**coords, "row": run.watched},
+        )
+        ranked = np.argsort(-draws.inclusion, kind="stable")
+        # An indicator that never moves says nothing, and ArviZ would warn about each.
+        doubtful = ranked[draws.inclusion[ranked] < 1]
+        for name, dim, shown, column in (
+            ("importance", "covariate", ranked, self.effect_sizes),
+            ("included", "doubtful", doubtful, self._indicators),
+        ):
+            if shown.size:
+                values = np.column_stack([column(j) for j in shown[:_SHOWN]])
+                posterior[name] = (*sample, dim), draws.by_chain(values)
+                posterior.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
+        stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+
+    def _indicators(self, j: int) -> np.ndarray:
+        return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)

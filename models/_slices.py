@@ -1,0 +1,108 @@
+"""Moves within a model: elliptical slice moves on blocks, and a Gibbs draw of the length."""
+
+import math
+
+import numpy as np
+
+from concordant.models._chain import (
+    Chain,
+    Design,
+    Target,
+    accept,
+    change_block,
+    copy_into,
+    discordance_limit,
+    draw_scale,
+    draw_slab,
+    open_chain,
+    pick,
+    sum_of_squares,
+)
+from concordant.models._compile import hot, kernel
+
+
+@kernel
+def slice_blocks(target: Target, chain: Chain, moves: int, rng: np.random.Generator) -> int:
+    """Move random included blocks, and count the evaluations of the risk.
+
+    Each is the elliptical slice move of Murray, Adams and MacKay (2010): it needs no tuning and
+    is never rejected.
+    """
+    design, evaluations = target.design, 0
+    other = np.empty(chain.block.size)
+    for _ in range(moves if chain.size[0] else 0):
+        j = chain.active[pick(rng, chain.size[0])]
+        block = chain.theta[design.start[j] : design.start[j + 1]]
+        new = chain.block[: block.size]
+        scale = draw_scale(sum_of_squares(block), block.size, target.df, rng)
+        for t in range(block.size):
+            other[t] = scale * rng.standard_normal()
+        limit = discordance_limit(target.pair_cost, chain.discordant[0], 0.0, rng)
+        angle = 2 * math.pi * rng.random()
+        low, high = angle - 2 * math.pi, angle
+        # The bracket closes on the current block, which is within the limit.
+        while high - low > 1e-12:
+            for t in range(block.size):
+                new[t] = block[t] * math.cos(angle) + other[t] * math.sin(angle)
+            change_block(chain.trial, chain.score, design, j, block, new, chain.shift)
+            evaluations += 1
+            if accept(chain, target.n_positive, limit):
+                copy_into(block, new)
+                break
+            low, high = (angle, high) if angle < 0 else (low, angle)
+            angle = low + (high - low) * rng.random()
+    return evaluations
+
+
+@hot
+def redraw_length(
+    design: Design, active: np.ndarray, theta: np.ndarray, df: float, rng: np.random.Generator
+) -> None:
+    """Rescale the included coefficients, whose length the risk ignores. Scores go stale."""
+    start, square, count = design.start, 0.0, 0
+    for j in active:
+        own, width = sum_of_squares(theta[start[j] : start[j + 1]]), start[j + 1] - start[j]
+        square += own / draw_scale(own, width, df, rng) ** 2
+        count += width
+    if square > 0:
+        stretch = math.sqrt(2 * rng.standard_gamma(count / 2) / square)
+        for j in active:
+            for t in range(start[j], start[j + 1]):
+                theta[t] *= stretch
+
+
+@hot
+def redraw_excluded(
+    design: Design,
+    included: np.ndarray,
+    theta: np.ndarray,
+    df: float,
+    count: int,
+    rng: np.random.Generator,
+) -> None:
+    """Draw from the prior the excluded blocks among `count` neighbouring covariates."""
+    first = pick(rng, included.size)
+    for position in range(first, first + min(count, included.size)):
+        j = position - included.size * (position >= included.size)
+        if not included[j]:
+            draw_slab(theta[design.start[j] : design.start[j + 1]], df, rng)
+
+
+@kernel
+def move_coefficients(
+    target: Target,
+    included: np.ndarray,
+    theta: np.ndarray,
+    moves: float,
+    redrawn: int,
+    rng: np.random.Generator,
+) -> tuple[int, float, float]:
+    """Apply all three in place, with `moves` slice moves on average.
+
+    Returns the evaluations made, and the final score's discordant pairs and standard deviation.
+    """
+    redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
+    redraw_length(target.design, np.flatnonzero(included), theta, target.df, rng)
+    chain = open_chain(target, included, theta)
+    evaluations = slice_blocks(target, chain, int(moves + rng.random()), rng)
+    return evaluations, chain.discordant[0], chain.score.std()

@@ -1,0 +1,137 @@
+"""Whether the draws can be trusted, and what to do if not."""
+
+import html
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from concordant.models._draws import Draws
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400.0
+# Two runs then differ by 0.05 on a covariate only if that is over three standard errors.
+MOST_ERROR = 0.011
+# Chains that agree within their error still fall this far apart about once in a hundred.
+MOST_SPREAD = 0.1
+_BATCHES = 8
+_LEAST_DRAWS = 2 * _BATCHES
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """The verdict on a fit's draws. Printing it gives the verdict in words.
+
+    Attributes
+    ----------
+    converged : bool
+        Whether R-hat is at most 1.01 and the bulk ESS at least 400 for all of `quantities`, and
+        every inclusion probability has an error of at most 0.011 and a spread of at most 0.1.
+    problems : tuple of str
+        Each test that failed.
+    advice : str
+        What to do next.
+    quantities : DataFrame
+        ArviZ's ``r_hat`` and ``ess_bulk`` for the risk, the model size and some training rows'
+        scores. A quantity that is the same in every draw has NaN, and passes.
+    inclusion : DataFrame
+        For each covariate that was ever included, most likely first: ``inclusion``, its Monte
+        Carlo error ``mcse`` by batch means, and ``spread``, the range of the chains' estimates.
+    acceptance : Series
+        The share of proposals accepted, for each kind of move that was tried.
+    shortfall : float
+        Roughly how many times more draws would pass; at most 1 when converged.
+    """
+
+    converged: bool
+    problems: tuple[str, ...]
+    advice: str
+    quantities: pd.DataFrame
+    inclusion: pd.DataFrame
+    acceptance: pd.Series
+    shortfall: float
+
+    def __repr__(self) -> str:
+        verdict = "Converged." if self.converged else "Not converged."
+        return "\n".join([verdict, *(f"- {problem}" for problem in self.problems), self.advice])
+
+    def _repr_html_(self) -> str:
+        tables = (self.quantities, self.inclusion.head(), self.acceptance.to_frame().T)
+        text = html.escape(repr(self)).replace("\n", "<br>")
+        body = "".join(table.to_html(float_format="{:.3f}".format) for table in tables)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
+
+
+def inclusion_errors(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """Return each inclusion probability's Monte Carlo error and its range over the chains."""
+    if len(draws) < _LEAST_DRAWS * draws.n_chains:
+        return np.full((2, draws.inclusion.size), np.nan)  # type: ignore[return-value]
+    batches = draws.batch_inclusion(_BATCHES)
+    error = batches.std(axis=(0, 1), ddof=1) / np.sqrt(draws.n_chains * _BATCHES)
+    return error, np.ptp(batches.mean(axis=1), axis=0)
+
+
+def _mixing(trace: np.ndarray) -> tuple[float, float]:
+    # A score that depends on one binary covariate is constant only up to rounding.
+    if trace.shape[1] < _LEAST_DRAWS or np.ptp(trace) <= 1e-5 * np.abs(trace).max():
+        return np.nan, np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = array_stats.rhat(trace) if len(trace) > 1 else np.nan
+        return float(r_hat), float(array_stats.ess(trace))
+
+
+def judge(
+    traces: dict[str, np.ndarray], draws: Draws, names: Any, acceptance: pd.Series
+) -> Diagnosis:
+    """Judge draws; `traces` are (chain, draw) arrays, and `names` label the draws' covariates."""
+    quantities = pd.DataFrame(
+        map(_mixing, traces.values()), index=list(traces), columns=["r_hat", "ess_bulk"]
+    )
+    error, spread = inclusion_errors(draws)
+    inclusion = pd.DataFrame(
+        {"inclusion": draws.inclusion, "mcse": error, "spread": spread},
+        index=pd.Index(names, name="covariate"),
+    ).sort_values("inclusion", ascending=False, kind="stable")
+
+    # For each test: the figures, how many times more draws each needs, and the complaint.
+    r_hat, ess = quantities["r_hat"], quantities["ess_bulk"]
+    tests = [
+        (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:.3f}}, above {MOST_R_HAT}."),
+        (ess, LEAST_ESS / ess, f"The ESS of {{}} is {{:.0f}}, below {LEAST_ESS:.0f}."),
+        (
+            inclusion["mcse"],
+            (inclusion["mcse"] / MOST_ERROR) ** 2,
+            f"The inclusion of {{!r}} has a Monte Carlo error of {{:.3f}}, above {MOST_ERROR}.",
+        ),
+        (
+            inclusion["spread"],
+            (inclusion["spread"] / MOST_SPREAD) ** 2,
+            f"The chains differ on the inclusion of {{!r}} by {{:.2f}}, above {MOST_SPREAD}.",
+        ),
+    ]
+    problems, shortfall = [], 0.0
+    for figures, need, complaint in tests:
+        if need.max() > 1:
+            problems.append(complaint.format(need.idxmax(), figures[need.idxmax()]))
+        shortfall = float(np.fmax(shortfall, need.max()))
+
+    if draws.n_chains < 2 or len(draws) < _LEAST_DRAWS * draws.n_chains:
+        problems.insert(0, f"A verdict needs at least 2 chains of {_LEAST_DRAWS} draws.")
+        advice = "Fit again with draws='auto' and chains=4."
+    elif inclusion["spread"].max() > 0.5 or r_hat.max() > 1.2:
+        advice = (
+            "The chains are in different places, so do not report these inclusion probabilities. "
+            "Fit again with draws='auto' and a larger budget, or lower inverse_temperature."
+        )
+    elif problems:
+        advice = (
+            f"About {max(shortfall, 1.5):.2g} times as much sampling should pass. Fit again with "
+            "draws='auto' or, if that was the setting, a larger budget."
+        )
+    else:
+        worst = np.max(error, initial=0.0)
+        advice = f"Every inclusion probability has a Monte Carlo error of at most {worst:.3f}."
+    shown = quantities, inclusion, acceptance
+    return Diagnosis(not problems, tuple(problems), advice, *shown, shortfall)
