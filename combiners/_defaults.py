@@ -1,0 +1,213 @@
+"""The default base estimators, which take any table in any units."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, SplineTransformer
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from concordant._fitting import atomic_fit
+from concordant._table import Schema, read_table
+from concordant._target import read_labels, read_outcome
+from concordant.combiners._encoding import Indicators
+from concordant.combiners._scaling import centre_and_scale, rescale, soften_tails
+
+# Trees and splines gain little from more columns than this, and their time grows with each.
+_TREE_COLUMNS, _SPLINE_COLUMNS = 300, 100
+# As a share of the rows: 1 up to 10,000 rows, after which a forest's memory stops growing.
+_LEAF_SHARE = 1e-4
+
+
+class TableModel(MetaEstimatorMixin, BaseEstimator):
+    """Let a scikit-learn regressor or classifier take a table as it is, in any units.
+
+    Categories become indicators. A missing number becomes its column's median, with an indicator.
+    Columns are standardised, their far tails drawn in, and the whole is scaled to variance 1. A
+    numeric outcome is standardised too. `n_neighbors` and `n_components` are cut to the row count.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The regressor or classifier.
+    max_columns : int, optional
+        Keep only this many columns: those most correlated with the outcome in the training rows.
+    schema : Schema, optional
+        The columns of the whole table, where the training rows are only a fold of it. The
+        consensus estimators set this.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted copy.
+    """
+
+    def __init__(
+        self, estimator: Any, max_columns: int | None = None, schema: Schema | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.max_columns = max_columns
+        self.schema = schema
+
+    @atomic_fit
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the encoding, and the estimator on its result."""
+        if self.schema is None:
+            values, self._schema = read_table(X)
+        else:
+            values, self._schema = self.schema.read(X), self.schema
+        self._schema.describe(self)
+        self._indicators = Indicators(values, self._schema)
+        columns = self._indicators(values)
+        self._centre, self._scale = centre_and_scale(columns)
+        columns = soften_tails(rescale(columns, self._centre, self._scale))
+
+        if is_classifier(self.estimator):
+            self.classes_, codes = read_labels(y, len(values))
+            y, targets = self.classes_[codes], np.eye(len(self.classes_))[codes]
+        else:
+            y = read_outcome(y, len(values))
+            self._y_centre, self._y_scale = np.median(y), y.std() or 1.0
+            y = _without_units((y - self._y_centre) / self._y_scale)
+            targets = y[:, None]
+        self._kept = _most_correlated(columns, targets, self.max_columns)
+        self._norm = np.sqrt(columns[:, self._kept].var(axis=0).sum()) or 1.0
+
+        estimator = clone(self.estimator)
+        counts = {
+            name: min(value, len(values))
+            for name, value in estimator.get_params().items()
+            if name.endswith(("n_neighbors", "n_components")) and isinstance(value, int)
+        }
+        columns = _without_units(columns[:, self._kept] / self._norm)
+        self.estimator_ = estimator.set_params(**counts).fit(columns, y)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the estimator's predictions, in the units or labels of `y`."""
+        columns = self._encode(X)
+        predictions = self.estimator_.predict(columns)
+        if is_classifier(self.estimator):
+            return predictions
+        return predictions * self._y_scale + self._y_centre
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the estimator's class probabilities."""
+        columns = self._encode(X)
+        return self.estimator_.predict_proba(columns)
+
+    @available_if(lambda self: hasattr(self.estimator, "decision_function"))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the estimator's class scores."""
+        columns = self._encode(X)
+        return self.estimator_.decision_function(columns)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the accuracy of a classifier, or the R² of a regressor."""
+        return (accuracy_score if is_classifier(self) else r2_score)(y, self.predict(X))
+
+    def _encode(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        columns = self._indicators(self._schema.read(X))[:, self._kept]
+        columns = rescale(columns, self._centre[self._kept], self._scale[self._kept])
+        return _without_units(soften_tails(columns) / self._norm)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.estimator_type = inner.estimator_type
+        tags.classifier_tags, tags.regressor_tags = inner.classifier_tags, inner.regressor_tags
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        return tags
+
+
+def default_regressors(random_state: int | None = None) -> list[tuple[str, TableModel]]:
+    """Return the base estimators of `ConsensusRegressor`, as named pairs to use or extend.
+
+    Parameters
+    ----------
+    random_state : int, optional
+        Seeds those that are random.
+
+    Returns
+    -------
+    list of (str, TableModel)
+    """
+    kernel = Nystroem(gamma=0.5, n_components=300, random_state=random_state)
+    forest = ExtraTreesRegressor(
+        max_features=0.5, min_samples_leaf=_LEAF_SHARE, random_state=random_state
+    )
+    boosting = HistGradientBoostingRegressor(random_state=random_state)
+    return [
+        ("linear", TableModel(RidgeCV(np.logspace(-4, 3, 15)))),
+        ("additive", TableModel(_on_splines(RidgeCV(np.logspace(-5, 2, 15))), _SPLINE_COLUMNS)),
+        ("kernel", TableModel(make_pipeline(kernel, RidgeCV(np.logspace(-4, 2, 13))))),
+        ("forest", TableModel(forest, _TREE_COLUMNS)),
+        ("boosting", TableModel(boosting, _TREE_COLUMNS)),
+    ]
+
+
+def default_classifiers(random_state: int | None = None) -> list[tuple[str, TableModel]]:
+    """Return the base estimators of `ConsensusClassifier`, as named pairs to use or extend.
+
+    Parameters
+    ----------
+    random_state : int, optional
+        Seeds those that are random.
+
+    Returns
+    -------
+    list of (str, TableModel)
+    """
+    additive = _on_splines(LogisticRegression(alpha=0.02, max_iter=1000))
+    kernel = Nystroem(gamma=1.0, n_components=300, random_state=random_state)
+    forest = ExtraTreesClassifier(min_samples_leaf=_LEAF_SHARE, random_state=random_state)
+    boosting = HistGradientBoostingClassifier(
+        learning_rate=0.07,
+        max_depth=4,
+        max_features=0.3,
+        early_stopping=False,  # its validation split fails on a class of one row
+        random_state=random_state,
+    )
+    return [
+        ("linear", TableModel(LogisticRegression(alpha=0.3, max_iter=1000))),
+        ("additive", TableModel(additive, _SPLINE_COLUMNS)),
+        ("kernel", TableModel(make_pipeline(kernel, LogisticRegression(alpha=0.1, max_iter=1000)))),
+        ("forest", TableModel(forest, _TREE_COLUMNS)),
+        ("boosting", TableModel(boosting, _TREE_COLUMNS)),
+    ]
+
+
+def _on_splines(linear: Any) -> Pipeline:
+    splines = SplineTransformer(n_knots=4, degree=2)
+    return make_pipeline(splines, FunctionTransformer(_per_column), linear)
+
+
+def _per_column(columns: np.ndarray) -> np.ndarray:
+    """Scale so that one penalty suits any number of columns."""
+    return columns / np.sqrt(columns.shape[1])
+
+
+def _without_units(values: np.ndarray) -> np.ndarray:
+    """Round away the last digits, where a change of units shows and could break a tie."""
+    return values.astype(np.float32).astype(np.float64)
+
+
+def _most_correlated(columns: np.ndarray, targets: np.ndarray, count: int | None) -> np.ndarray:
+    if count is None or count >= columns.shape[1]:
+        return np.arange(columns.shape[1])
+    covariances = np.linalg.norm((targets - targets.mean(axis=0)).T @ columns, axis=0)
+    strength = _without_units(covariances / (columns.std(axis=0) + 1e-12))
+    return np.sort(np.argsort(-strength, kind="stable")[:count])

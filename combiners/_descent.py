@@ -1,0 +1,92 @@
+"""Held-out loss of a Gaussian smoother, with its gradient in every column's log precision.
+
+A row is scored from the rows outside its own fold. The work is done in cache-sized blocks, through
+matrix products, so one evaluation costs (scored rows) x (stored rows) and stores neither.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+#: Maps rows and their weighted sums (last column: total weight) to a loss and its slope in them.
+Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+
+_BLOCK_PAIRS = 2**17
+# Smaller weights change no sum, and their products would be slow subnormal numbers.
+_LOG_FLOOR = -36.0
+# Single precision holds a squared distance to about 1e-3 while squared norms stay below this.
+_SINGLE_NORM = 1e4
+
+
+class GaussianSmoother:
+    """Weighted sums of `values` with weights exp(-sum of precision * difference ** 2).
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_rows, n_columns)
+        Centred columns of spread about one.
+    values : ndarray of shape (n_rows, n_values)
+    folds : ndarray of shape (n_rows,)
+        Rows with the same number give each other no weight.
+    relative : bool
+        Divide each row's weights by their largest, for losses that see only their ratios.
+    """
+
+    def __init__(
+        self, points: np.ndarray, values: np.ndarray, folds: np.ndarray, *, relative: bool
+    ) -> None:
+        order = np.argsort(folds, kind="stable")
+        self.position = np.argsort(order)
+        self.fold_start = np.searchsorted(folds[order], folds, side="left")
+        self.fold_stop = np.searchsorted(folds[order], folds, side="right")
+        self.points = np.clip(points[order], -50, 50).astype(np.float32)
+        self.mean_squares = np.einsum("ij,ij->j", self.points, self.points) / len(order)
+        self.values = np.column_stack([values[order], np.ones(len(order))]).astype(np.float32)
+        self.relative = relative
+
+    def evaluate(
+        self, precision: np.ndarray, rows: np.ndarray, loss: Loss, gradient: bool = True
+    ) -> tuple[float, np.ndarray]:
+        """Return the loss summed over `rows`, and its gradient in log(precision)."""
+        n_rows, n_columns = self.points.shape
+        dtype = np.float32 if precision @ self.mean_squares < _SINGLE_NORM else np.float64
+        # Row i of `stored` is (z, |z|^2, 1); against (2q, -1, -|q|^2) it gives -|q - z|^2.
+        stored = np.ones((n_rows, n_columns + 2), dtype)
+        scaled = np.multiply(self.points, np.sqrt(precision).astype(dtype), out=stored[:, :-2])
+        stored[:, -2] = np.einsum("ij,ij->i", scaled, scaled)
+        own = stored[self.position[rows]]
+        queries = np.column_stack([2 * own[:, :-2], -own[:, -1], -own[:, -2]])
+        across = np.ascontiguousarray(stored.T)
+        values = self.values.astype(dtype, copy=False)
+        values_across = np.ascontiguousarray(values.T)
+
+        step = max(_BLOCK_PAIRS // n_rows, 32)
+        buffers = np.empty((2, step, n_rows), dtype)
+        pulls, pull_on_stored = np.zeros_like(own), np.zeros(n_rows, dtype)
+        total = 0.0
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            weights, slopes = buffers[:, : len(rows[block])]
+            np.matmul(queries[block], across, out=weights)
+            self._exponentiate(weights, rows[block])
+            part, slope = loss(rows[block], (weights @ values).astype(np.float64))
+            total += part
+            if gradient:
+                np.matmul(slope.astype(dtype), values_across, out=slopes)
+                slopes *= weights  # the loss's slope in each log weight
+                np.matmul(slopes, stored, out=pulls[block])
+                pull_on_stored += slopes.sum(axis=0)
+
+        # Sum of slope * (q - z)^2 over all pairs, with the square expanded.
+        own = own[:, :-2].astype(np.float64)
+        squares = np.einsum("ij,ij->j", own, own * pulls[:, -1:] - 2 * pulls[:, :-2])
+        return total, -(squares + pull_on_stored @ scaled**2)
+
+    def _exponentiate(self, log_weights: np.ndarray, rows: np.ndarray) -> None:
+        bounds = zip(self.fold_start[rows].tolist(), self.fold_stop[rows].tolist(), strict=True)
+        for line, (start, stop) in enumerate(bounds):
+            log_weights[line, start:stop] = -np.inf
+        if self.relative:
+            log_weights -= log_weights.max(axis=1, keepdims=True)
+        np.maximum(log_weights, _LOG_FLOOR, out=log_weights)
+        np.exp(log_weights, out=log_weights)

@@ -1,0 +1,221 @@
+"""What the three consensus estimators share: their parameters, fitting and blocked prediction."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from concordant._limits import require_memory
+from concordant._table import read_table, row_index, table_shape, take_rows
+from concordant._target import read_labels, read_outcome
+from concordant.combiners._arrays import read_vector
+from concordant.combiners._defaults import TableModel, default_classifiers, default_regressors
+from concordant.combiners._encoding import Indicators
+from concordant.combiners._engine import Combiner
+from concordant.combiners._members import (
+    STACK_METHODS,
+    Member,
+)
+from concordant.combiners._rules import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
+from concordant.combiners._stacked import StackedCobra
+
+COMBINERS: dict[str, type[Combiner]] = {
+    "stacked": StackedCobra,
+    "mixcobra": MixCobra,
+    "kernel_cobra": KernelCobra,
+    "cobra": Cobra,
+    "exact_vote": ExactVote,
+    "kernel_vote": KernelVote,
+}
+
+# Copies of the encoded table that a fit holds at its peak.
+_COPIES = 10
+# The default kernel estimator holds about three arrays of 300 numbers a row.
+_DEFAULT_COLUMNS = 100
+# Cells of the table in one block of queries.
+_BLOCK_CELLS = 4 * 10**6
+
+
+@dataclass(frozen=True)
+class Training:
+    """A training set once it is read; `inputs` is the combiner's view of `X`."""
+
+    X: Any
+    inputs: np.ndarray
+    y: np.ndarray
+    groups: np.ndarray | None
+    members: list[Member]
+    combiner: Combiner
+    seed: int
+
+
+class Ensemble(BaseEstimator):
+    """Base estimators and a combiner, with nested parameters as in scikit-learn's stacking."""
+
+    estimators: Any
+    combiner: Any
+    cv: Any
+    n_jobs: int | None
+    random_state: Any
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters; with `deep`, also each base estimator's as ``name__parameter``."""
+        params = super().get_params(deep=deep)
+        for name, estimator in self._named_pairs() if deep else []:
+            params[name] = estimator
+            if hasattr(estimator, "get_params"):
+                params |= {f"{name}__{key}": value for key, value in estimator.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A base estimator's name replaces it, or with "drop" leaves it out."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if any(name in params for name, _ in self._named_pairs()):
+            self.estimators = [(name, params.pop(name, old)) for name, old in self.estimators]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.allow_nan = self.estimators is None or all(
+            estimator.__sklearn_tags__().input_tags.allow_nan
+            for _, estimator in self._named_pairs()
+            if hasattr(estimator, "__sklearn_tags__")
+        )
+        return tags
+
+    def _named_pairs(self) -> list[tuple[str, Any]]:
+        """Return `estimators`, or nothing if it is malformed: only `fit` may complain of that."""
+        pairs = self.estimators if isinstance(self.estimators, list | tuple) else []
+        valid = all(
+            isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
+            for pair in pairs
+        )
+        return [(name, estimator) for name, estimator in pairs] if valid else []
+
+    def _read_training(
+        self, X: Any, y: Any, groups: Any, *, classify: bool, method: str
+    ) -> Training:
+        if method not in STACK_METHODS:
+            raise ValueError(f"stack_method must be one of {STACK_METHODS}; got {method!r}.")
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        pairs, combiner = self._base_estimators(classify, seed), self._new_combiner(classify)
+        n_rows, n_columns = table_shape(X)
+        self._require_memory(n_rows, n_columns)
+        values, self._schema = read_table(X)
+        self._schema.describe(self)
+        self._indicators = Indicators(values, self._schema)
+        self._require_memory(n_rows, len(self._indicators.sources))
+
+        classes = None
+        if classify:
+            classes, codes = read_labels(y, n_rows)
+            y = classes[codes]
+        else:
+            y = read_outcome(y, n_rows).copy()
+        groups = None if groups is None else read_vector("groups", groups, n_rows)
+        self._index, self._y = row_index(X), y
+        members = []
+        for name, estimator in pairs:
+            if isinstance(estimator, TableModel):
+                estimator = TableModel(estimator.estimator, estimator.max_columns, self._schema)
+            members.append(Member(name, estimator, method, classes))
+        return Training(X, self._indicators(values), y, groups, members, combiner, seed)
+
+    def _keep(self, members: list[Member], combiner: Combiner) -> None:
+        self._members, self.combiner_ = members, combiner
+        self.estimators_ = [member.estimator for member in members]
+        self.named_estimators_ = Bunch(**{member.name: member.estimator for member in members})
+
+    def _base_estimators(self, classify: bool, seed: int) -> list[tuple[str, Any]]:
+        if self.estimators is None:
+            return (default_classifiers if classify else default_regressors)(seed)
+        pairs = self._named_pairs()
+        names, reserved = [name for name, _ in pairs], self.get_params(deep=False)
+        for name in names:
+            if names.count(name) > 1 or "__" in name or name in reserved:
+                raise ValueError(
+                    f"The name {name!r} in estimators must be unique, hold no '__', and differ "
+                    "from the parameters' names."
+                )
+        pairs = [(name, estimator) for name, estimator in pairs if estimator != "drop"]
+        if not pairs:
+            raise ValueError(
+                "estimators must be None or a list of (name, estimator) pairs, not all dropped; "
+                f"got {self.estimators!r}."
+            )
+        kind, is_kind = ("classifier", is_classifier) if classify else ("regressor", is_regressor)
+        for name, estimator in pairs:
+            if not (isinstance(estimator, BaseEstimator) and is_kind(estimator)):
+                raise ValueError(f"Base estimator {name!r} must be a {kind}; got {estimator!r}.")
+        return pairs
+
+    def _new_combiner(self, classify: bool) -> Combiner:
+        if isinstance(self.combiner, Combiner):
+            combiner = type(self.combiner)(**self.combiner.get_params())
+        elif isinstance(self.combiner, str) and self.combiner in COMBINERS:
+            combiner = COMBINERS[self.combiner]()
+        else:
+            raise ValueError(
+                f"combiner must be one of {tuple(COMBINERS)}, or a rule such as MixCobra(); got "
+                f"{self.combiner!r}."
+            )
+        combiner._check_parameters()
+        task = "classification" if classify else "regression"
+        if combiner.task not in ("auto", task):
+            raise ValueError(f"combiner={self.combiner!r} is for {combiner.task}, not {task}.")
+        combiner.task = task
+        return combiner
+
+    def _require_memory(self, n_rows: int, n_columns: int) -> None:
+        width = n_columns + (_DEFAULT_COLUMNS if self.estimators is None else 0)
+        require_memory(
+            8.0 * _COPIES * n_rows * width * effective_n_jobs(self.n_jobs),
+            f"A consensus of {n_rows:,} rows and {n_columns:,} columns",
+        )
+
+    def _consensus(self, X: Any) -> np.ndarray:
+        """Return the predictions or class probabilities, a block of queries to each job."""
+        check_is_fitted(self)
+        n_rows, _ = table_shape(X)
+        rows_per_block = max(_BLOCK_CELLS // (len(self._indicators.sources) + 300), 1)
+        # A few rows are not worth sending the model to another process.
+        n_blocks = max(
+            -(-n_rows // rows_per_block), min(effective_n_jobs(self.n_jobs), n_rows // 500)
+        )
+        if n_blocks == 1:
+            return self._combine_block(X)
+        blocks = Parallel(n_jobs=self.n_jobs)(
+            delayed(self._combine_block)(take_rows(X, rows))
+            for rows in gen_even_slices(n_rows, n_blocks)
+        )
+        return np.concatenate(blocks)
+
+    def _combine_block(self, X: Any) -> np.ndarray:
+        return combine(self.combiner_, *self._queries(X))
+
+    def _queries(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the combiner's inputs and the base predictions for the rows of `X`."""
+        inputs = self._indicators(self._schema.read(X))
+        rows = np.arange(len(inputs))  # taking them copies, in case an estimator writes to X
+        predictions = [member.predict(take_rows(X, rows)) for member in self._members]
+        return inputs, np.stack(predictions, axis=1)
+
+
+def fit_combiner(training: Training, rows: np.ndarray | slice, predictions: np.ndarray) -> Combiner:
+    """Fit a copy of the combiner on some training rows and their out-of-fold predictions."""
+    groups = None if training.groups is None else training.groups[rows]
+    combiner = deepcopy(training.combiner)
+    return combiner.fit(training.inputs[rows], predictions, training.y[rows], groups)
+
+
+def combine(combiner: Combiner, inputs: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Return a fitted combiner's predictions, or for classes its probabilities."""
+    method = combiner.predict if combiner.classes_ is None else combiner.predict_proba
+    return method(inputs, predictions)

@@ -1,0 +1,72 @@
+"""Draw the explanations of a consensus fit."""
+
+from typing import TYPE_CHECKING
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+
+from concordant._text import plain
+from concordant.combiners._engine import Combiner
+from concordant.combiners._spaces import ErrorSurface, MixedRule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_BLUE, _ORANGE = "#0072B2", "#E69F00"
+# Errors past this multiple of the typical one are cut off, or a wild one would hide the rest.
+_WILD = 4
+
+
+def draw_estimators(summary: "pd.DataFrame", combiner: Combiner, ax: Axes | None) -> Axes:
+    """Draw each estimator's error as a bar labelled with its influence; the consensus is last."""
+    if ax is None:
+        ax = plt.subplots(figsize=(7, 1.2 + 0.35 * len(summary)), layout="constrained")[1]
+    errors, influences = summary["error"].to_numpy(), summary["influence"].to_numpy()
+    cap = _WILD * np.median(errors) or np.inf
+    shown, places = np.minimum(errors, cap), np.arange(len(errors))
+    bars = ax.barh(places, shown, color=[_BLUE] * (len(errors) - 1) + [_ORANGE])
+    labels = [
+        f"{error:.4g}"
+        + (" (cut off)" if error > cap else "")
+        + ("" if np.isnan(influence) else f", influence {influence:.0%}")
+        for error, influence in zip(errors, influences, strict=True)
+    ]
+    ax.bar_label(bars, labels, padding=4, fontsize="small")
+    ax.set_yticks(places, [plain(name, 28) for name in summary.index])
+    ax.set(xlim=(0, 1.8 * shown.max() or 1), ylim=(len(errors) - 0.4, -0.6))
+    ax.set(xlabel=_error_name(combiner), ylabel="Base estimator")
+    return ax
+
+
+def draw_error_surface(surface: ErrorSurface, rule: MixedRule, ax: Axes | None) -> Axes:
+    """Draw the error over the two bandwidths, and mark the fitted pair."""
+    if ax is None:
+        ax = plt.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
+    alphas, betas, errors = surface
+    least = errors.min()
+    # Differences near the minimum are the ones that matter.
+    top = max(min(errors.max(), 1.5 * least), 1.01 * least) or errors.max() or 1.0
+    mesh = ax.pcolormesh(
+        _edges(alphas), _edges(betas), errors.T, cmap="viridis_r", vmin=least, vmax=top
+    )
+    extend = "max" if errors.max() > top else "neither"
+    ax.figure.colorbar(mesh, ax=ax, label=_error_name(rule), extend=extend)
+    fitted = min(rule.alpha_, alphas[-1]), min(rule.beta_, betas[-1])
+    ax.plot(*fitted, "*", color="white", markeredgecolor="black", markersize=16, label="Fitted")
+    ax.legend(loc="upper right")
+    ax.set(xscale="log", xlabel="alpha: bandwidth of the inputs (larger matters less)")
+    ax.set(yscale="log", ylabel="beta: bandwidth of the predictions")
+    if getattr(rule, "correction_share_", None) == 0:
+        ax.set_title("No local correction helped, so neither bandwidth matters", fontsize="medium")
+    return ax
+
+
+def _edges(centres: np.ndarray) -> np.ndarray:
+    half_step = np.sqrt(centres[1] / centres[0])
+    return np.append(centres / half_step, centres[-1] * half_step)
+
+
+def _error_name(combiner: Combiner) -> str:
+    return "Held-out " + ("mean squared error" if combiner.classes_ is None else "Brier score")

@@ -1,0 +1,155 @@
+"""Labelled explanations of a consensus fit and of its predictions."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from concordant._table import table_shape
+from concordant.combiners._ensemble import Ensemble
+from concordant.combiners._spaces import MixedRule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why one row got its consensus.
+
+    Attributes
+    ----------
+    prediction : float or label
+    base_predictions : Series or DataFrame
+        Each base estimator's prediction, or class probabilities.
+    voters : DataFrame
+        The training rows that voted, by their index, heaviest first: their `weight`, `outcome` and
+        `contribution` (one column per class for classes). See `Votes`.
+    baseline : float or Series
+        What the contributions are added to.
+    effective_neighbours : float
+        The number of equal votes that would be as informative.
+    """
+
+    prediction: Any
+    base_predictions: pd.Series | pd.DataFrame
+    voters: pd.DataFrame
+    baseline: float | pd.Series
+    effective_neighbours: float
+
+
+class ExplainedEnsemble(Ensemble):
+    """Tables and plots for a fitted consensus."""
+
+    def explain(self, X: Any) -> Explanation:
+        """Return the training rows that vote on one row, and their weights.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (1, n_columns)
+
+        Returns
+        -------
+        Explanation
+        """
+        check_is_fitted(self)
+        if (n_rows := table_shape(X)[0]) != 1:
+            raise ValueError(f"explain takes one row, such as X.iloc[[0]]; got {n_rows}.")
+        inputs, predictions = self._queries(X)
+        votes, classes = self.combiner_.explain(inputs, predictions), self.combiner_.classes_
+        columns = {"weight": votes.weights, "outcome": self._y[votes.rows]}
+        if classes is None:
+            base = pd.Series(predictions[0], self._estimator_index(), name="prediction")
+            baseline = float(votes.baseline)
+            columns["contribution"] = votes.contributions
+        else:
+            base = pd.DataFrame(predictions[0], self._estimator_index(), classes)
+            baseline = pd.Series(votes.baseline, classes)
+            for label, column in zip(classes, votes.contributions.T, strict=True):
+                columns[f"contribution_{label}"] = column
+        return Explanation(
+            self.combiner_.predict(inputs, predictions).tolist()[0],
+            base,
+            pd.DataFrame(columns, self._index[votes.rows]),
+            baseline,
+            votes.effective_neighbours,
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Return each base estimator's held-out error and influence, then the consensus's error.
+
+        Returns
+        -------
+        DataFrame
+            `error` is the mean squared error, or for classes the Brier score summed over them. The
+            consensus's is a little optimistic, since the same rows tuned it. `influence` is the
+            estimator's share in moving the consensus when its predictions are shuffled.
+        """
+        check_is_fitted(self)
+        consensus, errors = self.combiner_.held_out_errors()
+        return pd.DataFrame(
+            {"error": [*errors, consensus], "influence": [*self.combiner_.influence(), np.nan]},
+            index=self._estimator_index().insert(len(errors), "(consensus)"),
+        )
+
+    def error_surface(self, n_steps: int = 11) -> pd.DataFrame:
+        """Return the held-out error over the bandwidths of the inputs and of the predictions.
+
+        Parameters
+        ----------
+        n_steps : int, default=11
+            Values of each, from 1/16 to 16 times the fitted one.
+
+        Returns
+        -------
+        DataFrame
+            A row for each alpha, and a column for each beta.
+        """
+        alphas, betas, errors = self._mixed_rule().error_surface(n_steps)
+        return pd.DataFrame(errors, pd.Index(alphas, name="alpha"), pd.Index(betas, name="beta"))
+
+    def plot_estimators(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw `summary`: a bar for each base estimator's error, labelled with its influence.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from concordant.combiners._plots import draw_estimators
+
+        return draw_estimators(self.summary(), self.combiner_, ax)
+
+    def plot_error_surface(self, ax: "Axes | None" = None, n_steps: int = 11) -> "Axes":
+        """Draw `error_surface`. A part is not needed if the error stays low at wide bandwidths.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+            Where to draw; by default a new figure.
+        n_steps : int, default=11
+            Values of each bandwidth.
+
+        Returns
+        -------
+        Axes
+        """
+        return self._mixed_rule().plot_error_surface(ax, n_steps)
+
+    def _estimator_index(self) -> pd.Index:
+        return pd.Index([member.name for member in self._members], name="estimator")
+
+    def _mixed_rule(self) -> MixedRule:
+        check_is_fitted(self)
+        if not isinstance(self.combiner_, MixedRule):
+            raise ValueError(
+                f"{type(self.combiner_).__name__} ignores the inputs, so it has no alpha. The "
+                "error surface needs combiner='mixcobra' or 'stacked'."
+            )
+        return self.combiner_

@@ -1,0 +1,44 @@
+"""Centres and scales of columns, so that units and stray values do not shape a distance."""
+
+import numpy as np
+
+
+def centre_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's median and spread, ignoring NaN.
+
+    The spread is the standard deviation after pulling in any value that lies more than one span
+    outside the central 90%, which for normal data is five standard deviations out. A two-valued
+    column gets half its gap, so that a rare indicator does not outweigh the other columns. A
+    constant or empty column gets an infinite spread: dividing by it removes the column.
+    """
+    ordered = np.sort(values, axis=0)  # NaN sorts last
+    present = ~np.isnan(ordered)
+    count = np.maximum(present.sum(axis=0), 1)
+    tail = np.where(count >= 10, np.maximum(count // 20, 1), 0)
+    ranks = np.stack([0 * count, tail, count // 2, count - 1 - tail, count - 1])
+    least, low, median, high, most = np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0))
+    two_valued = ((ordered == least) | (ordered == most) | ~present).all(axis=0)
+
+    span = np.where(high > low, high - low, most - least)
+    span[span == 0] = 1.0
+    # In units of the span, squares neither overflow nor vanish.
+    pulled = (np.clip(ordered, low - span, high + span) - median) / span
+    pulled -= np.nansum(pulled, axis=0) / count
+    spread = span * np.sqrt(np.nansum(pulled**2, axis=0) / count)
+    spread = np.where(two_valued, (most - least) / 2, spread)
+    return median, np.where(most > least, spread, np.inf)
+
+
+def rescale(values: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Centre and scale the columns. A missing value lands on the centre."""
+    with np.errstate(over="ignore"):
+        scaled = (values - centre) / scale
+    scaled[np.isnan(scaled)] = 0.0
+    return np.clip(scaled, -1e100, 1e100, out=scaled)  # their squares must stay finite
+
+
+def soften_tails(scaled: np.ndarray) -> np.ndarray:
+    """Keep values within five spreads as they are, and let the rest grow logarithmically."""
+    inner = np.clip(scaled, -5.0, 5.0)
+    excess = scaled - inner
+    return inner + np.copysign(np.log1p(np.abs(excess)), excess)

@@ -1,0 +1,102 @@
+"""ConsensusFeatures leaks no label, and keeps the user's table."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, PredefinedSplit
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.tree import DecisionTreeClassifier
+
+from concordant import ConsensusClassifier, ConsensusFeatures
+from concordant.combiners import TableModel
+
+CLASSIFIERS = [("logistic", LogisticRegression()), ("nearest", KNeighborsClassifier(3))]
+REGRESSORS = [("ridge", Ridge()), ("nearest", KNeighborsRegressor(3))]
+X = np.random.default_rng(0).normal(size=(150, 3))
+OUTCOME = X[:, 0] * X[:, 1] + 0.2 * np.random.default_rng(1).normal(size=150)
+LABELS = (OUTCOME > 0).astype(int)
+
+
+@pytest.mark.parametrize("cv", [2, 5])
+@pytest.mark.parametrize("combiner", ["stacked", "mixcobra"])
+@pytest.mark.parametrize(("members", "y"), [(CLASSIFIERS, LABELS), (REGRESSORS, OUTCOME)])
+def test_a_rows_label_has_no_effect_on_its_value(members, y, combiner, cv):
+    model = ConsensusFeatures(members, combiner, cv=cv, random_state=0)
+    before = model.fit_transform(X, y)[:, -1]
+    for row in 0, 77:
+        changed = y.copy()
+        changed[row] = 1 - y[row]
+        after = model.fit_transform(X, changed)[:, -1]
+        assert after[row] == before[row]
+        assert (after != before).any()
+
+
+def test_values_equal_a_plain_nested_cross_validation():
+    fold = np.arange(150) % 4
+    found = ConsensusFeatures(CLASSIFIERS, cv=PredefinedSplit(fold)).fit_transform(X, LABELS)
+    for out in fold == np.arange(4)[:, None]:
+        model = ConsensusClassifier(CLASSIFIERS, cv=PredefinedSplit(fold[~out]))
+        shares = model.fit(X[~out], LABELS[~out]).predict_proba(X[out])[:, 1]
+        assert_allclose(found[out, -1], logit(shares) - logit(LABELS[~out].mean()), atol=1e-6)
+
+
+def test_training_rows_keep_their_held_out_values_and_new_rows_get_the_full_fit():
+    cv = KFold(4)
+    model = ConsensusFeatures(CLASSIFIERS, cv=cv)
+    held_out = model.fit_transform(X, LABELS)
+    assert_array_equal(model.fit(X, LABELS).transform(X[::-1]), held_out[::-1])
+    shares = ConsensusClassifier(CLASSIFIERS, cv=cv).fit(X, LABELS).predict_proba(X + 0.1)[:, 1]
+    assert_allclose(model.transform(X + 0.1)[:, -1], logit(shares) - logit(LABELS.mean()))
+
+
+def test_a_label_does_not_leak_through_a_copy_of_its_row():
+    rows, y = np.tile(np.arange(150), 3), np.random.default_rng(0).permutation(LABELS)
+    values = ConsensusFeatures(CLASSIFIERS, random_state=0).fit_transform(X[rows], y[rows])[:, -1]
+    assert roc_auc_score(y[rows], values) < 0.65
+
+
+def test_on_shuffled_labels_the_covariate_tells_nothing():
+    members = [("tree", DecisionTreeClassifier(random_state=0)), *CLASSIFIERS]
+    areas = []
+    for seed in range(20):
+        y = np.random.default_rng(seed).permutation(LABELS)
+        values = ConsensusFeatures(members, random_state=seed).fit_transform(X, y)[:, -1]
+        areas.append(roc_auc_score(y, values))
+    assert abs(np.mean(areas) - 0.5) < 0.04  # three standard errors
+
+
+def test_a_frame_keeps_its_index_dtypes_and_library():
+    frame = pd.DataFrame({"a": X[:, 0], 7: X[:, 1], "site": pd.Categorical(LABELS[::-1])})
+    frame.index = [f"case {i // 2}" for i in range(150)]
+    members = [(name, TableModel(estimator)) for name, estimator in CLASSIFIERS]
+    model = ConsensusFeatures(members, name="vote", random_state=0)
+    out = model.fit_transform(frame, LABELS)
+    pd.testing.assert_frame_equal(out.iloc[:, :3], frame.rename(columns=str))
+    assert list(out) == list(model.get_feature_names_out()) == ["a", "7", "site", "vote"]
+    assert roc_auc_score(LABELS, out["vote"]) > 0.75
+    assert list(frame) == ["a", 7, "site"]
+
+    table = pl.DataFrame(X, ["a", "b", "c"])
+    out = model.fit_transform(table, LABELS)
+    assert out.drop("vote").equals(table)
+    assert_allclose(out["vote"], model.fit_transform(X, LABELS)[:, -1])
+    assert list(model.set_output(transform="pandas").transform(X)) == ["x0", "x1", "x2", "vote"]
+
+
+def test_more_classes_get_a_column_each_even_a_class_of_one_row():
+    y = np.array(["no", "yes", "odd"])[np.r_[2, LABELS[1:]]]
+    model = ConsensusFeatures(CLASSIFIERS, cv=KFold(3))
+    out = model.fit_transform(X, y)
+    assert list(model.get_feature_names_out()[3:]) == [f"consensus_{c}" for c in np.unique(y)]
+    assert np.isfinite(out).all()
+    assert_array_equal(out[:50, 4], 0)
+
+
+def test_a_name_that_is_taken_is_refused():
+    with pytest.raises(ValueError, match="already has a column 'consensus'"):
+        ConsensusFeatures().fit(pd.DataFrame(X, columns=["a", "b", "consensus"]), LABELS)
