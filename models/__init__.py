@@ -4,6 +4,13 @@
 model, and `GibbsRanker` samples that model as a scikit-learn classifier.
 """
 
+from concordant.models._certificate import Certificate, certify
+from concordant.models._comparison import (
+    PriorComparison,
+    TemperaturePath,
+    compare_priors,
+    temperature_path,
+)
 from concordant.models._dictionaries import (
     BSplines,
     Dictionary,
@@ -22,6 +29,7 @@ from concordant.models._verdict import Diagnosis
 __all__ = [
     "BSplines",
     "BetaBinomial",
+    "Certificate",
     "CoefficientSlice",
     "Dense",
     "Diagnosis",
@@ -32,10 +40,15 @@ __all__ = [
     "ModelJump",
     "PaperDictionary",
     "Prior",
+    "PriorComparison",
     "SpikeSlab",
+    "TemperaturePath",
     "Trigonometric",
+    "certify",
+    "compare_priors",
     "ranking_model",
     "ranking_potential",
     "ranking_risk",
     "ranking_steps",
+    "temperature_path",
 ]

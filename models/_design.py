@@ -20,7 +20,7 @@ MOST_LEVELS = 1024
 # The height of a level's indicator: two even levels then differ as a standardised 0/1 column does.
 INDICATOR = 2**0.5
 # Orthonormal terms are scaled down to stay within this height, or a rare value's would be huge.
-TALLEST = 1e9
+TALLEST = 3.0
 _CELLS_AT_ONCE = 2**20
 
 

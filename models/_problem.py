@@ -8,7 +8,8 @@ import numpy as np
 from concordant._limits import require_memory
 from concordant._table import Schema, read_table, table_shape
 from concordant._target import read_binary
-from concordant.models._auto import choose_prior, choose_temperature, run_pilot
+from concordant.models._auto import choose_prior, choose_temperature
+from concordant.models._pilot import run_pilot
 from concordant.models._basis import Basis
 from concordant.models._chain import Design, Target
 from concordant.models._design import build_design, design_bytes
@@ -59,6 +60,13 @@ class Problem:
         return replace(self, inverse_temperature=float(inverse_temperature))
 
 
+def check_size(X: Any, dictionary: DictionaryLike) -> None:
+    """Refuse a table that is too large, from its shape alone."""
+    (n, d), functions = table_shape(X), resolve_dictionary(dictionary)
+    job = f"Ranking {n} rows of {d} columns with {count_terms(functions)} terms each"
+    require_memory(design_bytes(n, d, functions), job)
+
+
 def build_problem(
     X: Any,
     y: Any,
@@ -72,10 +80,9 @@ def build_problem(
         raise ValueError(f"prior must be 'auto' or a Prior such as SpikeSlab(); got {prior!r}.")
     if not is_auto(inverse_temperature):
         check_number("inverse_temperature, unless 'auto',", inverse_temperature, zero=True)
-    n, d = table_shape(X)
-    job = f"Ranking {n} rows of {d} columns with {count_terms(functions)} terms each"
-    require_memory(design_bytes(n, d, functions), job)
+    check_size(X, dictionary)
     values, schema = read_table(X)
+    n = len(values)
     if schema.levels:
         widest = max(schema.levels, key=lambda j: len(schema.levels[j]))
         need = sum(8.0 * len(levels) ** 2 for levels in schema.levels.values())
@@ -85,10 +92,10 @@ def build_problem(
     design, basis = build_design(values, schema, order, functions)
 
     if is_auto(prior) or is_auto(inverse_temperature):
-        pilot = run_pilot(design, basis, n_positive)
-    chosen = prior if isinstance(prior, Prior) else choose_prior(pilot, len(basis))
+        pilot = run_pilot(design, n_positive)
+    chosen = prior if isinstance(prior, Prior) else choose_prior(pilot, n, len(basis))
     if isinstance(inverse_temperature, str):
-        inverse_temperature = choose_temperature(pilot, n_positive, n)
+        inverse_temperature = choose_temperature(pilot, n_positive, n, len(basis))
     law = model_law(chosen, schema.names, basis.columns, schema.named)
     parts = (schema, classes, positive_index, order, n_positive, design, basis, chosen, law)
     return Problem(*parts, float(inverse_temperature))

@@ -206,7 +206,7 @@ def sample_chains(
         _BLAS.limit(limits=1),
         _keeping_log_levels(),
         progress_bar(progressbar, "Sampling", total=0, unit="draw") as bar,
-        ThreadPoolExecutor(_count_threads(n_jobs, chains)) as pool,
+        ThreadPoolExecutor(_count_threads(n_jobs, chains), "concordant") as pool,
     ):
         try:
             while True:

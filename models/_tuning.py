@@ -19,7 +19,8 @@ _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 _SHARES = np.array([0.27, 0.27, 0.26, 0.2])
 # Warm-up draws that the starting proposals count for.
 _PRIOR_DRAWS = 5.0
-_LEAP_ACCEPTANCE = 0.4
+_LEAP_ACCEPTANCE = 0.52
+_JUMPS_A_LEAP = 0.3
 
 
 def marginal_strength(target: Target) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +58,8 @@ class Tuning:
         appeal = 0.5 * by_rank / by_rank.sum() + 0.3 * by_weight / by_weight.sum() + 0.1 / rank.size
         mean = np.clip(z / 4, -1, 1)
         proposals = make_proposals(appeal, mean, np.ones(z.size))
-        return cls(appeal, mean, proposals, np.zeros(rank.size), np.zeros((2, z.size)))
+        sums = np.zeros(rank.size), np.zeros((2, z.size))
+        return cls(appeal, mean, proposals, *sums, typical_size=10.0 + target.forced.sum())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tuning) and equal_dataclass_values(vars(self), vars(other))
@@ -65,13 +67,14 @@ class Tuning:
     def workload(self, target: Target, effort: float) -> tuple[int, int]:
         """Return the numbers of jumps and of leaps that make one draw."""
         d, n = target.design.codes.shape
-        jumps, leaps = max(150 + 25 * self.typical_size, min(10 * d, 600 + d / 16)), 0.0
+        size, leaps = self.typical_size, 0.0
+        jumps = max(150 + min(25 * size, 2400 + 5 * size), min(10 * d, 600 + d / 16))
         if n >= _LEAST_ROWS_TO_LEAP:
             members = d if self.surrogate is None else self.surrogate.members.size
             if self.surrogate is not None:
-                leaps = 1 + 3 * min(members, 4 + 2 * self.typical_size) / self.leap_length
+                leaps = 1 + 3 * min(members, 4 + 2 * size) / self.leap_length
             if members == d or self.surrogate is None:
-                jumps = min(jumps, 2 + (leaps or 10 * self.typical_size) + 2e4 / n)
+                jumps = min(jumps, 2 + (_JUMPS_A_LEAP * leaps or 10 * size) + 5e3 / n)
             else:
                 jumps *= max(0.1, _LEAST_ROWS_TO_LEAP / n)
         return int(np.ceil(effort * jumps)), int(np.ceil(effort * leaps))

@@ -1,0 +1,247 @@
+"""Comparing priors, and values of lambda, on shared folds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from concordant._table import table_shape
+from concordant._text import plain
+from concordant.models._parameters import check_count, check_number, is_auto
+from concordant.models._priors import Prior
+from concordant.models._problem import Auto
+from concordant.models._ranker import GibbsRanker
+from concordant.models._trials import run_trials
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_MARKERS = "osD^vPX"
+
+
+def _axes(ax: Any, count: int, height: float) -> Any:
+    import matplotlib.pyplot as plt
+
+    return (
+        plt.subplots(1, count, figsize=(10, height), layout="constrained")[1] if ax is None else ax
+    )
+
+
+def _leading(inclusion: pd.DataFrame, top: int) -> pd.DataFrame:
+    """The covariates that are likeliest under any fit that selects at all."""
+    check_count("top", top)
+    selective = inclusion.loc[:, ((inclusion > 0) & (inclusion < 1)).any()]
+    highest = (inclusion if selective.empty else selective).max(axis=1)
+    return inclusion.loc[highest.nlargest(top).index]
+
+
+@dataclass(frozen=True, repr=False)
+class _Study:
+    table: pd.DataFrame
+    inclusion: pd.DataFrame
+    fold_auc: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3f}".format)
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(float_format="{:.3f}".format)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}</div>'
+
+
+class PriorComparison(_Study):
+    """The result of `compare_priors`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each prior, best AUC first. ``auc`` and ``auc_se`` are the mean over the folds
+        and its standard error; ``auc_diff`` and ``auc_diff_se`` are the paired difference from the
+        best. ``log_z`` has the Monte Carlo error ``log_z_se``, and compares only between rows of
+        equal ``inverse_temperature``. ``model_size`` is the posterior mean, ``agreement`` is with
+        the best prior, and ``converged`` is the verdict on the fit to all rows.
+    inclusion : DataFrame
+        Inclusion probabilities, a row a covariate and a column a prior.
+    fold_auc : DataFrame
+        Held-out AUC, a row a fold and a column a prior.
+    """
+
+    @property
+    def agreement(self) -> pd.DataFrame:
+        """How far each two priors select alike, from 0 to 1.
+
+        It is the sum over covariates of the smaller inclusion, over the sum of the larger.
+        """
+        return _agreement(self.inclusion)
+
+    def plot(self, top: int = 8, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
+        """Draw the AUC differences and the `top` covariates' inclusion on two axes; return them."""
+        leading = _leading(self.inclusion, top)
+        left, right = axes = _axes(ax, 2, 1.6 + 0.36 * max(len(leading), len(self.table)))
+        for i, (name, row) in enumerate(self.table.iterrows()):
+            style = {"color": _COLOURS[i % 7], "marker": _MARKERS[i % 7], "linestyle": "none"}
+            left.errorbar(row["auc_diff"], i, xerr=row["auc_diff_se"], **style)
+            dodge = 0.5 * ((i + 0.5) / len(self.table) - 0.5)
+            right.plot(leading[name], np.arange(len(leading)) + dodge, markersize=5, **style)
+        left.axvline(0, color="0.8", zorder=0)
+        left.locator_params(axis="x", nbins=5)
+        best = self.table["auc"].iloc[0]
+        left.set_xlabel(f"Held-out AUC less the best, {best:.3f}\n(± 1 paired standard error)")
+        right.set(xlabel="Inclusion probability\n(marks as on the left)", xlim=(-0.03, 1.03))
+        for axis, labels in ((left, self.table.index), (right, leading.index)):
+            axis.set_yticks(range(len(labels)), [plain(label, 28) for label in labels])
+            axis.set_ylim(len(labels) - 0.5, -0.5)
+            axis.grid(axis="y", color="0.92")
+            axis.set_axisbelow(True)
+        return axes
+
+
+class TemperaturePath(_Study):
+    """The result of `temperature_path`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        For each lambda: held-out ``auc`` with ``auc_se``, ``model_size`` and ``converged``.
+    inclusion : DataFrame
+        Inclusion probabilities, a row a covariate and a column a lambda.
+    fold_auc : DataFrame
+        Held-out AUC, a row a fold and a column a lambda.
+    """
+
+    def plot(self, top: int = 6, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
+        """Draw the AUC and the `top` covariates' inclusion on two axes; return them."""
+        leading, path = _leading(self.inclusion, top), self.table.index
+        left, right = axes = _axes(ax, 2, 3.6)
+        left.errorbar(path, self.table["auc"], self.table["auc_se"], color=_COLOURS[0], marker="o")
+        left.set_ylabel("Held-out AUC (± 1 standard error)")
+        lines = [
+            right.plot(path, row, color=_COLOURS[i % 7], marker=_MARKERS[i % 7])[0]
+            for i, row in enumerate(leading.to_numpy())
+        ]
+        right.set(ylabel="Inclusion probability", ylim=(-0.03, 1.03))
+        labels = [plain(name, 28) for name in leading.index]
+        right.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        for axis in axes:
+            axis.set(xscale="log", xlabel="Inverse temperature λ")
+            axis.minorticks_off()
+            shown = path[:: 1 + len(path) // 8]
+            axis.set_xticks(shown, [f"{value:.6g}" for value in shown])
+        return axes
+
+
+def _agreement(inclusion: pd.DataFrame) -> pd.DataFrame:
+    p = inclusion.to_numpy()
+    shared, either = (f(p[:, :, None], p[:, None]).sum(axis=0) for f in (np.minimum, np.maximum))
+    ratio = np.divide(shared, either, out=np.ones_like(shared), where=either > 0)
+    return pd.DataFrame(ratio, index=inclusion.columns, columns=inclusion.columns)
+
+
+def compare_priors(
+    X: Any,
+    y: Any,
+    priors: Mapping[str, Prior | Auto | GibbsRanker],
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progressbar: bool = True,
+) -> PriorComparison:
+    """Compare priors by held-out AUC on shared folds, by evidence, and by what they select.
+
+    Parameters
+    ----------
+    X : DataFrame or array-like of shape (n_rows, n_columns)
+    y : array-like of shape (n_rows,)
+        Labels of two classes.
+    priors : mapping
+        From a name to a `Prior`, to "auto", or to a `GibbsRanker`, which is cloned and can set
+        anything else. Bare priors all get the same lambda. A lambda given as a number is scaled
+        to the rows of each fold.
+    cv : int, splitter or iterable of (train, test)
+        An integer gives that many shuffled, stratified folds.
+    groups : array-like of shape (n_rows,), optional
+        Rows of one group stay in one fold.
+    n_jobs : int, optional
+        Fits to run at once through joblib. It never changes the result.
+    random_state : int, RandomState or Generator, optional
+        Fixes the folds, and the draws of rankers that have no seed of their own.
+    progressbar : bool
+
+    Returns
+    -------
+    PriorComparison
+        With ``table`` and ``plot()``.
+    """
+    if not isinstance(priors, Mapping) or not priors:
+        raise ValueError(f"priors must be a dict from names to priors or rankers; got {priors!r}.")
+    rankers = {}
+    for name, prior in priors.items():
+        if not (isinstance(prior, Prior | GibbsRanker) or is_auto(prior)):
+            raise ValueError(
+                f"priors[{name!r}] must be a Prior, 'auto' or a GibbsRanker; got {prior!r}."
+            )
+        rankers[name] = prior if isinstance(prior, GibbsRanker) else GibbsRanker(prior=prior)
+    options = {"n_jobs": n_jobs, "random_state": random_state, "progressbar": progressbar}
+    table, inclusion, fold_auc = run_trials(
+        X, y, rankers, evidence=True, cv=cv, groups=groups, **options
+    )
+    table = table.sort_values("auc", ascending=False, kind="stable").rename_axis("prior")
+    differences = fold_auc.sub(fold_auc[table.index[0]], axis=0)
+    table.insert(2, "auc_diff", differences.mean())
+    table.insert(3, "auc_diff_se", differences.sem())
+    table.insert(table.shape[1] - 1, "agreement", _agreement(inclusion)[table.index[0]])
+    return PriorComparison(table, inclusion, fold_auc)
+
+
+def temperature_path(
+    X: Any,
+    y: Any,
+    inverse_temperatures: Sequence[float] | None = None,
+    *,
+    ranker: GibbsRanker | None = None,
+    cv: Any = 5,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progressbar: bool = True,
+) -> TemperaturePath:
+    """Follow the held-out AUC and the inclusion probabilities as lambda grows.
+
+    Parameters
+    ----------
+    X, y
+        As in `compare_priors`.
+    inverse_temperatures : sequence of float, optional
+        Positive values of lambda for all the rows; by default 0.5, 1, 2, 4 and 8 times their number.
+    ranker : GibbsRanker, optional
+        Sets everything but lambda.
+    cv, groups, n_jobs, random_state, progressbar
+        As in `compare_priors`.
+
+    Returns
+    -------
+    TemperaturePath
+        With ``table``, ``inclusion`` and ``plot()``.
+    """
+    if inverse_temperatures is None:
+        inverse_temperatures = [table_shape(X)[0] * 2.0**power for power in range(-1, 4)]
+    if np.ndim(inverse_temperatures) != 1 or not len(inverse_temperatures):
+        raise ValueError(f"inverse_temperatures must be a list; got {inverse_temperatures!r}.")
+    for value in inverse_temperatures:
+        check_number("Each of inverse_temperatures", value)
+    template = GibbsRanker() if ranker is None else ranker
+    rankers = {
+        value: clone(template).set_params(inverse_temperature=value)
+        for value in sorted(map(float, inverse_temperatures))
+    }
+    options = {"n_jobs": n_jobs, "random_state": random_state, "progressbar": progressbar}
+    table, *rest = run_trials(X, y, rankers, evidence=False, cv=cv, groups=groups, **options)
+    table = table.drop(columns="inverse_temperature").rename_axis("inverse_temperature")
+    return TemperaturePath(table, *rest)

@@ -1,0 +1,110 @@
+"""A quick cross-validation of linear stand-ins for the ranker, on the training rows.
+
+The stand-ins are ridge regressions on a few covariates chosen one after another, and on more and
+more of those that are strongest on their own. All choosing happens inside the folds. The pilot
+draws no random numbers and ignores the order of the rows, so every seed gets the same answer.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from concordant.models._basis import ranges
+from concordant.models._chain import Design, additive_score
+from concordant.models._concordance import count_discordant, new_buckets
+from concordant.models._surrogate import dense_terms, term_products
+
+_STEPWISE_SIZES = (1, 2, 4, 8)
+_SCREENED_SIZES = (10, 30, 100, 300)
+# Ridge penalties, as multiples of a row's mean sum of squares.
+_PENALTIES = (0.3, 3.0)
+_MOST_ROWS_A_CLASS, _MOST_TERMS = 1000, 1500
+
+
+class Pilot(NamedTuple):
+    sizes: np.ndarray  # each stand-in's number of covariates
+    screened: np.ndarray  # whether they were chosen on their own strength
+    auc: np.ndarray  # and its held-out AUC
+    noise: float  # the standard error of an AUC if the labels were random
+
+
+def _canonical_rows(design: Design, n_positive: int) -> list[np.ndarray]:
+    """Each class's rows, in an order that depends only on their covariates."""
+    d = design.codes.shape[0]
+    scramble = np.sin(1e3 * np.arange(1.0, design.start[-1] + 1))
+    key = np.sin(1e4 * additive_score(design, (np.arange(d) < 64).astype(np.int8), scramble))
+    classes = np.arange(n_positive), np.arange(n_positive, key.size)
+    return [rows[key[rows].argsort(kind="stable")][:_MOST_ROWS_A_CLASS] for rows in classes]
+
+
+def _ridge(train: np.ndarray, target: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the coefficients for each penalty; `train` has a row a term."""
+    primal = len(train) <= target.size
+    gram = (train @ train.T if primal else train.T @ train).astype(np.float64)
+    for penalty in _PENALTIES:
+        ridge = max(penalty / target.size, 1e-5) * gram.trace() + 1e-30
+        factor = cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False)
+        right = train @ target if primal else target
+        solution = cho_solve(factor, right, check_finite=False).astype(np.float32)
+        yield solution if primal else train @ solution
+
+
+def _stand_ins(
+    train: np.ndarray,
+    test: np.ndarray,
+    target: np.ndarray,
+    widths: np.ndarray,
+    sizes: list[list[int]],
+) -> Iterator[list[np.ndarray]]:
+    """Yield each stand-in's held-out scores, from covariates in order of strength."""
+    first, (stepwise, screened) = np.cumsum(widths) - widths, sizes
+    chosen, residual = np.zeros(widths.size, dtype=bool), target
+    for size in range(1, stepwise[-1] + 1):
+        gain = np.add.reduceat((train @ residual) ** 2, first)
+        chosen[np.where(chosen, -1, gain).argmax()] = True
+        terms = ranges(first[chosen], widths[chosen])
+        fits = list(_ridge(train[terms], target))
+        residual = target - fits[0] @ train[terms]
+        if size in stepwise:
+            yield [fit @ test[terms] for fit in fits]
+    for size in screened:
+        end = widths[:size].sum()
+        yield [fit @ test[:end] for fit in _ridge(train[:end], target)]
+
+
+def run_pilot(design: Design, n_positive: int) -> Pilot:
+    positives, negatives = _canonical_rows(design, n_positive)
+    rows, d = np.r_[positives, negatives], design.codes.shape[0]
+    design = design._replace(codes=np.ascontiguousarray(design.codes[:, rows]))
+    label, widths = np.arange(rows.size) < positives.size, np.diff(design.start)
+    stepwise = [size for size in _STEPWISE_SIZES if size < d] or [1]
+    screened = sorted({min(size, d) for size in _SCREENED_SIZES})
+    sizes = np.array(stepwise + screened)
+    kinds = np.arange(sizes.size) >= len(stepwise)
+    noise = float(np.sqrt((rows.size + 1) / (12 * positives.size * negatives.size)))
+    n_folds = min(5, positives.size, negatives.size)
+    if n_folds < 2:
+        return Pilot(sizes, kinds, np.full(sizes.size, 0.5), noise)
+
+    # Few rows give a noisy answer, so their folds are dealt several ways.
+    place = np.r_[np.arange(positives.size), np.arange(negatives.size)]
+    repeats = int(np.clip(400 // rows.size, 1, min(3, place.max() // n_folds + 1)))
+    deals = [(place + turn * (place // n_folds)) % n_folds for turn in range(repeats)]
+    wrong, pairs = np.zeros((sizes.size, len(_PENALTIES))), 0
+    for held in (deal == fold for deal in deals for fold in range(n_folds)):
+        contrast = np.where(held, 0, label - label[~held].mean())
+        products = term_products(design, np.arange(d), contrast)
+        best = np.argsort(-np.add.reduceat(products**2, design.start[:-1]), kind="stable")
+        best = best[: min(screened[-1], np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS) + 1)]
+        train, test = (dense_terms(design, best, np.flatnonzero(part)) for part in (~held, held))
+        centre = train.mean(axis=1, keepdims=True)
+        # One common scale keeps the squares of a user's raw terms within single precision.
+        scale = max(np.abs(train - centre).max(), np.float32(1e-30))
+        parts = (train - centre) / scale, test / scale, contrast[~held].astype(np.float32)
+        ahead, work = int(label[held].sum()), new_buckets(held.sum())
+        for i, scores in enumerate(_stand_ins(*parts, widths[best], [stepwise, screened])):
+            wrong[i] += [count_discordant(s.astype(float), ahead, np.inf, work) for s in scores]
+        pairs += ahead * (held.sum() - ahead)
+    return Pilot(sizes, kinds, 1 - wrong.min(axis=1) / pairs, noise)

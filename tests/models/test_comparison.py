@@ -1,0 +1,73 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+from concordant import GibbsRanker
+from concordant.models import Dense, SpikeSlab, compare_priors, temperature_path
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(60, 40))).rename(columns={0: "$a^$ <b>"}).rename(columns=str)
+Y = RNG.random(60) < expit(4 * X.iloc[:, 0])
+QUICK = {"draws": 100, "tune": 40, "chains": 2, "random_state": 1}
+FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def comparison():
+    priors = {"<i>dense</i>": GibbsRanker(prior=Dense(), **QUICK), "paper": SpikeSlab(0.5)}
+    return compare_priors(X, Y, priors, cv=FOLDS, random_state=0)
+
+
+def test_the_sparse_prior_wins_on_a_sparse_truth(comparison):
+    best, dense = (row for _, row in comparison.table.iterrows())
+    assert best.name == "paper"
+    assert best["inverse_temperature"] == dense["inverse_temperature"]
+    assert best["log_z"] > dense["log_z"] + 3 * (best["log_z_se"] + dense["log_z_se"])
+    assert best["model_size"] < 3 < dense["model_size"] == 40
+    assert best["agreement"] == 1
+    assert dense["agreement"] == pytest.approx(best["model_size"] / 40)
+
+
+def test_the_auc_columns_are_plain_cross_validation(comparison):
+    own = cross_val_score(GibbsRanker(prior=Dense(), **QUICK), X, Y, cv=FOLDS)
+    row, difference = comparison.table.iloc[1], own - comparison.fold_auc["paper"].to_numpy()
+    assert row["auc"] == pytest.approx(own.mean())
+    assert row["auc_diff"] == pytest.approx(difference.mean())
+    assert row["auc_diff_se"] == pytest.approx(difference.std(ddof=1) / np.sqrt(3))
+
+
+def test_names_stay_text(comparison):
+    assert "&lt;i&gt;dense" in comparison._repr_html_()
+    _, right = comparison.plot()
+    right.figure.canvas.draw()
+    assert right.get_yticklabels()[0].get_text() == r"\$a^\$ <b>"
+    plt.close("all")
+
+
+def test_the_path_climbs_from_the_prior_to_the_signal():
+    ranker = GibbsRanker(prior=SpikeSlab(0.5), **QUICK)
+    path = temperature_path(X, Y, [200, 1], ranker=ranker, cv=3, groups=np.arange(60) // 2)
+    assert path.table.index.tolist() == [1, 200]
+    assert path.inclusion.iloc[0, 0] < 0.15
+    assert path.inclusion.iloc[0, 1] > 0.95
+    _, right = path.plot(top=3)
+    right.figure.canvas.draw()
+    np.testing.assert_array_equal(right.lines[0].get_ydata(), path.inclusion.iloc[0])
+    plt.close("all")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: compare_priors(X, Y, {}), "priors must be"),
+        (lambda: compare_priors(X, Y, {"a": 0.5}), r"priors\['a'\]"),
+        (lambda: compare_priors(X, Y, {"a": Dense()}, cv=50), "cv=50 needs"),
+        (lambda: temperature_path(X, Y, [1, -1]), "inverse_temperatures"),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()

@@ -1,0 +1,227 @@
+"""`GibbsRanker` as an estimator: its contract, its verdict and its automatic choices."""
+
+import pickle
+
+import arviz as az
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from scipy.stats import norm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from truth import FUNCTIONS, tiny_problem
+
+from concordant import GibbsRanker
+from concordant.models import BetaBinomial, Dense, SpikeSlab
+from concordant.models._auto import matched_temperature
+from concordant.models._calibration import held_out_scores
+from concordant.models._draws import Draws
+from concordant.models._problem import build_problem
+from concordant.models._sampling import sample_chains
+from concordant.models._verdict import judge
+
+
+def sparse_truth(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, rng.random(n) < expit(3 * X[:, 3] + 3 * (np.abs(X[:, 7]) - 0.8) * 1.7)
+
+
+@pytest.fixture(scope="module")
+def wide():
+    X, y = sparse_truth(1120, 400)
+    X = pd.DataFrame(X).add_prefix("gene ")
+    return GibbsRanker(random_state=0).fit(X[:120], y[:120]), X, y
+
+
+@parametrize_with_checks([GibbsRanker(draws=20, tune=20, chains=2)])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_defaults_find_a_sparse_truth_and_converge(wide):
+    ranker, X, y = wide
+    assert set(ranker.inclusion_[ranker.inclusion_ > 0.5].index) == {"gene 3", "gene 7"}
+    assert ranker.score(X[120:], y[120:]) > 0.9
+    assert ranker.diagnose().converged
+
+
+def test_two_seeds_agree_on_every_inclusion(wide):
+    ranker, X, y = wide
+    other = GibbsRanker(random_state=1).fit(X[:120], y[:120])
+    assert 0 < (ranker.inclusion_ - other.inclusion_).abs().max() < 0.05
+
+
+def test_score_draws_average_to_the_score_and_give_the_risk(wide):
+    ranker, X, y = wide
+    draws = ranker.score_draws(X[:120], n_draws=None)
+    np.testing.assert_allclose(draws.mean(axis=0), ranker.decision_function(X[:120]), atol=1e-9)
+    np.testing.assert_allclose(draws.std(axis=1), 1, atol=1e-4)
+    pairs = 2 * y[:120].sum() * (~y[:120]).sum() / (120 * 119)
+    risk = [pairs * (1 - roc_auc_score(y[:120], draw)) for draw in draws[::200]]
+    np.testing.assert_allclose(ranker.idata_.posterior["risk"].values.ravel()[::200], risk)
+
+
+def test_prediction_reads_only_columns_that_were_included():
+    X, y = sparse_truth(80, 300)
+    ranker = GibbsRanker(prior=SpikeSlab(0.3), draws=30, random_state=0).fit(X, y)
+    spoiled = np.where(ranker.inclusion_ > 0, X, np.inf)
+    assert np.isinf(spoiled).any()
+    np.testing.assert_array_equal(ranker.decision_function(spoiled), ranker.decision_function(X))
+
+
+def test_arviz_works_on_the_tree_without_warnings(wide):
+    idata = wide[0].idata_
+    assert "importance[gene 3]" in az.summary(idata).index
+    for plot in (az.plot_trace, az.plot_rank, az.plot_forest):
+        assert plot(idata).viz["figure"].item().axes
+    plt.close("all")
+    assert idata.nbytes < 3e6
+
+
+def test_probabilities_are_calibrated_out_of_sample(wide):
+    ranker, X, y = wide
+    p = ranker.predict_proba(X[120:])[:, 1]
+    truth = expit(3 * X["gene 3"] + 3 * (X["gene 7"].abs() - 0.8) * 1.7)[120:]
+    assert log_loss(y[120:], p) < log_loss(y[120:], truth) + 0.06
+
+
+def test_noise_gives_modest_probabilities_and_selects_nothing():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1080, 1000)), rng.random(1080) < 0.5
+    ranker = GibbsRanker(draws=300, random_state=0).fit(X[:80], y[:80])
+    assert ranker.score(X[:80], y[:80]) > 0.8
+    assert log_loss(y[80:], ranker.predict_proba(X[80:])) < 0.73
+    assert ranker.inclusion_.max() < 0.5
+    narrow = GibbsRanker(draws=300, random_state=0).fit(X[:300, :12], y[:300])
+    assert narrow.inclusion_.max() < 0.5
+
+
+def test_reweighting_matches_leaving_a_row_out():
+    X, y = tiny_problem()
+    options = {"dictionary": FUNCTIONS, "prior": SpikeSlab(0.9), "random_state": 0, "draws": 1500}
+    whole = GibbsRanker(inverse_temperature=150.0, **options).fit(X, y)
+    problem = whole._problem
+    run = sample_chains(
+        whole.model_, draws=1500, tune=50, chains=4, budget=1, n_jobs=1,
+        rng=np.random.default_rng(0), progressbar=False,
+    )  # fmt: skip
+    estimate = held_out_scores(problem, run.draws)
+    shift = estimate - (whole.score_samples(X) - whole._posterior.offset)[problem.order]
+    place = np.abs(shift).argmax()
+    rest = np.delete(np.arange(36), row := problem.order[place])
+    without = GibbsRanker(inverse_temperature=150 * 34 / 36, **options).fit(X[rest], y[rest])
+    scores = without.score_draws(X, None)
+    refitted = ((scores[:, row] - scores.mean(axis=1)) / scores.std(axis=1)).mean()
+    assert abs(shift[place]) > 0.15
+    assert estimate[place] == pytest.approx(refitted, abs=0.06)
+
+
+@pytest.mark.parametrize("n", [80, 3000])
+def test_two_copies_of_a_column_share_the_inclusion(n):
+    X, y = sparse_truth(n, 12)
+    inclusion = GibbsRanker(random_state=0).fit(np.c_[X, X[:, 3]], y).inclusion_
+    assert inclusion["x3"] == pytest.approx(inclusion["x12"], abs=0.05)
+    assert inclusion["x3"] + inclusion["x12"] > 0.99
+
+
+def test_chains_stuck_in_different_modes_fail_the_verdict():
+    # The risk looks perfect, as it would for two copies of one column.
+    covariates = np.repeat([0, 0, 1, 1], 500).astype(np.int32)
+    draws = Draws(4, np.arange(3), np.ones(2000, dtype=int), covariates, np.ones(2000))
+    risk = np.random.default_rng(0).normal(size=(4, 500))
+    verdict = judge({"risk": risk}, draws, ["a", "<b>"], pd.Series(dtype=float))
+    assert verdict.quantities.loc["risk", "r_hat"] < 1.01
+    assert not verdict.converged
+    assert "different places" in verdict.advice
+    assert "<b>" not in verdict._repr_html_()
+
+
+def test_a_spent_budget_warns_once_and_explicit_draws_are_obeyed():
+    X, y = sparse_truth(60, 300)
+    frozen = {"inverse_temperature": 1e5, "prior": SpikeSlab(0.05), "random_state": 0}
+    with pytest.warns(ConvergenceWarning, match="budget is spent") as caught:
+        ranker = GibbsRanker(budget=1.5, **frozen).fit(X, y)
+    assert len(caught) == 1
+    assert ranker.idata_.posterior.sizes["draw"] == 450
+    short = GibbsRanker(draws=37, chains=3, **frozen).fit(X, y)
+    assert short.idata_.posterior["risk"].shape == (3, 37)
+    assert not short.diagnose().converged
+
+
+def test_threads_and_pickling_change_nothing():
+    X, y = sparse_truth(400, 10)
+    one, two = (GibbsRanker(n_jobs=n, random_state=3).fit(X, y) for n in (1, 2))
+    copy = pickle.loads(pickle.dumps(two))
+    assert copy.idata_.equals(one.idata_)
+    np.testing.assert_array_equal(copy.predict_proba(X), one.predict_proba(X))
+    assert copy.model_.coords["covariate"] == one.model_.coords["covariate"]
+
+
+def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
+    X, y = sparse_truth(150, 8)
+    labels = np.where(y, "bad", "good")
+    ranker = GibbsRanker(pos_label="bad", draws=100, random_state=0).fit(X, labels)
+    assert roc_auc_score(y, ranker.score_samples(X)) == ranker.score(X, labels) > 0.9
+    assert (ranker.predict(X) == labels).mean() > 0.8
+    assert cross_val_score(ranker, X, labels, cv=2, scoring="roc_auc").min() > 0.8
+
+
+def test_lambda_follows_the_signal_and_not_the_order_of_the_rows():
+    X, y = sparse_truth(100, 200)
+    shuffled = np.random.default_rng(1).permutation(100)
+    signal, same, noise = (
+        build_problem(*data) for data in ((X, y), (X[shuffled], y[shuffled]), (X, y[shuffled]))
+    )
+    assert (signal.inverse_temperature, signal.prior) == (same.inverse_temperature, same.prior)
+    assert signal.inverse_temperature > 1.5 * noise.inverse_temperature
+
+
+@pytest.mark.parametrize(("gap", "prevalence"), [(1.0, 0.5), (2.0, 0.2)])
+def test_the_matched_lambda_equates_the_two_curvatures(gap, prevalence):
+    rng, n, tilt = np.random.default_rng(0), 400_000, 1e-3
+    y = rng.random(n) < prevalence
+    p = expit(
+        gap * (rng.normal(size=n) + gap * y - gap / 2) + np.log(prevalence / (1 - prevalence))
+    )
+    auc = norm.cdf(gap / np.sqrt(2 * (1 + np.array([0, tilt]) ** 2)))
+    bend = 2 * prevalence * (1 - prevalence) * (auc[0] - auc[1]) * 2 / tilt**2
+    expected = gap**2 * np.mean(p * (1 - p)) / bend
+    assert matched_temperature(auc[0], prevalence) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("parameter", "message"),
+    [
+        ({"draws": 0}, "draws"),
+        ({"tune": -1}, "tune"),
+        ({"chains": 1}, "at least 2 chains"),
+        ({"budget": np.nan}, "budget"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"random_state": "seed"}, "random_state"),
+        ({"inverse_temperature": "hot"}, "inverse_temperature"),
+        ({"inverse_temperature": np.inf}, "inverse_temperature"),
+        ({"prior": "horseshoe"}, "prior must be"),
+        ({"prior": SpikeSlab(forced=["age"])}, "lacks: 'age'"),
+        ({"prior": SpikeSlab(weights=[1, 2])}, "4 columns"),
+        ({"prior": SpikeSlab(weights={"x1": 0})}, "positive and finite.*'x1'"),
+        ({"prior": BetaBinomial(9)}, "expected_size=9"),
+        ({"pos_label": "sick"}, "pos_label"),
+    ],
+    ids=str,
+)
+def test_an_invalid_parameter_is_named(parameter, message):
+    with pytest.raises(ValueError, match=message):
+        GibbsRanker(**parameter).fit(*tiny_problem())
+
+
+def test_priors_check_their_parameters_and_print_briefly():
+    for build in (lambda: SpikeSlab(0), lambda: Dense(slab_df=0.5), lambda: Dense(forced="age")):
+        with pytest.raises(ValueError, match="must be"):
+            build()
+    prior = SpikeSlab(0.5, weights=np.ones(9000), forced=["age"])
+    assert repr(prior) == "SpikeSlab(alpha=0.5, weights=<9000 values>, forced=['age'])"

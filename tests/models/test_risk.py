@@ -1,0 +1,83 @@
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from truth import plain_risk, sorted_risk
+
+from concordant.models import ranking_potential, ranking_risk
+from concordant.models._concordance import count_discordant, new_buckets
+
+SCORES = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "few values": lambda rng, n: rng.integers(3, size=n).astype(float),
+    "rounded": lambda rng, n: rng.normal(size=n).round(1),
+    "constant": lambda rng, n: np.full(n, 2.5),
+    "outliers": lambda rng, n: np.where(rng.random(n) < 0.1, 1e15, 1) * rng.normal(size=n),
+    "subnormal": lambda rng, n: rng.integers(9, size=n) * 5e-324,
+    "huge": lambda rng, n: rng.uniform(-1, 1, n) * 1.7e308,
+    "adjacent floats": lambda rng, n: 1 + rng.integers(4, size=n) * 2.0**-52,
+    "infinite": lambda rng, n: rng.choice([-np.inf, -1, 0, 1, np.inf], n),
+}
+
+
+@pytest.mark.parametrize("kind", SCORES)
+def test_the_count_equals_a_sum_over_pairs(kind):
+    rng = np.random.default_rng(0)
+    for n in [2, 3, *rng.integers(4, 700, 60)]:
+        score, ahead = SCORES[kind](rng, n), rng.integers(1, n)
+        positive, negative = score[:ahead, None], score[ahead:]
+        expected = (positive < negative).sum() + (positive == negative).sum() / 2
+        work = new_buckets(n)
+        assert count_discordant(score, ahead, np.inf, work) == expected
+        assert count_discordant(score, ahead, expected, work) == expected
+        assert count_discordant(score, ahead, expected - 0.5, work) >= expected
+
+
+@pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])
+def test_the_op_equals_the_formula(mode):
+    rng = np.random.default_rng(1)
+    y, score = rng.random(60) < 0.3, pt.vector()
+    risk = pytensor.function([score], ranking_risk(score, np.where(y, "yes", "no")), mode=mode)
+    for kind in ("normal", "few values", "constant"):
+        values = SCORES[kind](rng, 60)
+        assert risk(values) == pytest.approx(plain_risk(values, y))
+    assert np.isnan(risk(np.r_[np.nan, np.ones(59)]))
+
+
+def test_many_rows_need_no_matrix_of_pairs():
+    rng = np.random.default_rng(2)
+    y = rng.random(300_000) < 0.5
+    for score in (rng.normal(size=y.size) + y, rng.integers(2, size=y.size) + 1.0 * y):
+        assert ranking_risk(score, y).eval() == pytest.approx(sorted_risk(score, y))
+
+
+def test_the_potential_in_a_users_model_matches_weighted_prior_draws():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(30, 2))
+    y = X[:, 0] + rng.normal(size=30) > 0
+    with pm.Model():
+        beta = pm.Normal("beta", shape=2, initval=[1.0, 0.0])
+        ranking_potential("ranking", X @ beta, y, 30)
+        idata = pm.sample(
+            2500, tune=200, chains=2, cores=1, random_seed=0, quiet=True
+        )  # fmt: skip
+    assert "diverging" not in idata.sample_stats  # NUTS would follow only the prior.
+    prior = rng.normal(size=(100_000, 2))
+    weight = np.exp(-30 * sorted_risk(prior @ X.T, y))
+    found = idata.posterior["beta"].mean(("chain", "draw"))
+    np.testing.assert_allclose(found, weight @ prior / weight.sum(), atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("score", "y", "temperature", "message"),
+    [
+        (np.ones((4, 1)), [0, 1, 0, 1], 1, "must be a vector"),
+        (np.ones(3), [0, 1, 0, 1], 1, "inconsistent"),
+        (np.ones(4), [1, 1, 1, 1], 1, "one class"),
+        (np.ones(4), [0, 1, 0, 1], -1, "inverse_temperature"),
+    ],
+)
+def test_bad_arguments_are_named(score, y, temperature, message):
+    with pm.Model(), pytest.raises(ValueError, match=message):
+        ranking_potential("ranking", score, y, temperature)

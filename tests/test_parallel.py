@@ -1,0 +1,98 @@
+"""Interrupts, nested loops and a Dask cluster."""
+
+import multiprocessing
+import os
+import signal
+import threading
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.tree import DecisionTreeRegressor
+
+from concordant import ConsensusRegressor, GibbsRanker
+from concordant._progress import progress_bar
+from concordant.models import SpikeSlab, _sampling, compare_priors
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(80, 5))
+OUTCOME = X[:, 0] + RNG.normal(size=80)
+Y = OUTCOME > 0
+QUICK = {"draws": 40, "tune": 30, "chains": 2, "random_state": 0}
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypatch):
+    compress, calls = _sampling._compress, iter(range(10**9))
+
+    def interrupting(*args):
+        if next(calls) == 50:
+            os.kill(os.getpid(), signal.SIGINT)
+        return compress(*args)
+
+    monkeypatch.setattr(_sampling, "_compress", interrupting)
+    children, ranker = (
+        set(multiprocessing.active_children()),
+        GibbsRanker(draws=10**5, n_jobs=n_jobs),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        ranker.fit(X, Y)
+    assert next(calls) < 10**4
+    assert not [t for t in threading.enumerate() if t.name.startswith("concordant")]
+    assert set(multiprocessing.active_children()) <= children
+    with pytest.raises(NotFittedError):
+        ranker.predict(X)
+    assert ranker.set_params(draws=20).fit(X, Y).score(X, Y) > 0.7
+
+
+def test_a_parallel_search_gives_each_fit_one_thread_and_the_same_result():
+    grid, ranker = {"inverse_temperature": [20, 200]}, GibbsRanker(n_jobs=-1, **QUICK)
+    one, two = (GridSearchCV(ranker, grid, cv=2, n_jobs=n).fit(X, Y).cv_results_ for n in (1, 2))
+    np.testing.assert_array_equal(one["mean_test_score"], two["mean_test_score"])
+    jobs = [joblib.delayed(_sampling._count_threads)(4, 4)] * 2
+    assert joblib.Parallel(2)(jobs) == [1, 1]
+    assert _sampling._count_threads(4, 4) == 4
+
+
+def test_the_progress_bar_is_off_inside_cross_validation():
+    def shown(*_):
+        with progress_bar(True, "Work") as bar:
+            return not bar.disable
+
+    assert shown()
+    assert not cross_val_score(LinearRegression(), X, OUTCOME, scoring=shown).any()
+
+
+def work(n_jobs):
+    priors = {alpha: GibbsRanker(prior=SpikeSlab(alpha), **QUICK) for alpha in (0.3, 0.9)}
+    table = compare_priors(X[:30], Y[:30], priors, cv=2, n_jobs=n_jobs, random_state=0).table
+    bases = [("line", LinearRegression()), ("tree", DecisionTreeRegressor(random_state=0))]
+    consensus = ConsensusRegressor(bases, n_jobs=n_jobs, random_state=0).fit(X, OUTCOME)
+    return table, consensus.predict(np.tile(X, (200, 1)))
+
+
+# distributed leaves sockets for the garbage collector to close.
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_a_dask_cluster_gives_the_same_results():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+        joblib.parallel_config("dask"),
+    ):
+        table, predictions = work(-1)
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 6
+    expected = work(None)
+    pd.testing.assert_frame_equal(table, expected[0])
+    np.testing.assert_allclose(predictions, expected[1])
