@@ -197,8 +197,11 @@ class CorrectionTuner:
         if not self.regression:
             shares = self.means[rows]
             curvature = (shares * shifts**2).sum() - ((shares * shifts).sum(axis=1) ** 2).sum()
-        # 1 - 2 / z^2: nothing is kept of a benefit within 1.4 standard errors of zero.
-        trust = max(1 - 2 * (benefits @ benefits) / benefit**2, 0)
+        # Doubled, since two neighbours' residuals enter each other's benefit.
+        variance = 2 * (benefits @ benefits)
+        # Standard errors that a benefit must pass. Labels are noisier, and a ranking is fragile.
+        bar = 1 if self.regression else 2
+        trust = max(1 - bar**2 * variance / benefit**2, 0)
         return float(_KEPT_AFTER_REFIT * trust * min(benefit / (curvature + 2), 1.25))
 
 

@@ -99,7 +99,8 @@ class Combiner(ABC):
         self
         """
         self._check_parameters()
-        if len(shape := getattr(X, "shape", ())) == 2:
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        if len(shape) == 2:
             require_memory(
                 8.0 * _COPIES * shape[0] * (shape[1] + np.prod(np.shape(predictions)[1:])),
                 f"Combining {shape[0]:,} rows of {shape[1]:,} columns",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.parallel import Parallel, delayed
@@ -36,7 +36,7 @@ COMBINERS: dict[str, type[Combiner]] = {
 
 # Copies of the encoded table that a fit holds at its peak.
 _COPIES = 10
-# The default kernel estimator holds about three arrays of 300 numbers a row.
+# What the default kernel and spline estimators hold, counted as columns of the table.
 _DEFAULT_COLUMNS = 100
 # Cells of the table in one block of queries.
 _BLOCK_CELLS = 4 * 10**6
@@ -175,8 +175,9 @@ class Ensemble(BaseEstimator):
 
     def _require_memory(self, n_rows: int, n_columns: int) -> None:
         width = n_columns + (_DEFAULT_COLUMNS if self.estimators is None else 0)
+        workers = min(effective_n_jobs(self.n_jobs), cpu_count())  # a cluster has its own memory
         require_memory(
-            8.0 * _COPIES * n_rows * width * effective_n_jobs(self.n_jobs),
+            8.0 * _COPIES * n_rows * width * workers,
             f"A consensus of {n_rows:,} rows and {n_columns:,} columns",
         )
 
@@ -184,7 +185,7 @@ class Ensemble(BaseEstimator):
         """Return the predictions or class probabilities, a block of queries to each job."""
         check_is_fitted(self)
         n_rows, _ = table_shape(X)
-        rows_per_block = max(_BLOCK_CELLS // (len(self._indicators.sources) + 300), 1)
+        rows_per_block = max(_BLOCK_CELLS // (len(self._indicators.sources) + _DEFAULT_COLUMNS), 1)
         # A few rows are not worth sending the model to another process.
         n_blocks = max(
             -(-n_rows // rows_per_block), min(effective_n_jobs(self.n_jobs), n_rows // 500)

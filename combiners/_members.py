@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -100,7 +99,7 @@ def partition(
     cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, stratify: bool, seed: int
 ) -> list[Split]:
     """Return folds that hold out each row exactly once, and train on no row that they hold out."""
-    if isinstance(cv, Integral) and cv >= 2:
+    if isinstance(cv, int | np.integer) and cv >= 2:
         counts = np.unique(y, return_counts=True)[1]
         available = len(y) if groups is None else len(np.unique(groups))
         if available < cv:
@@ -116,7 +115,7 @@ def partition(
             (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
         )
         cv = splitters[bool(stratify and counts.min() >= cv)](cv, shuffle=True, random_state=seed)
-    elif isinstance(cv, Integral) or cv is None:
+    elif isinstance(cv, int | np.integer) or cv is None:
         raise ValueError(
             f"cv must be at least 2 folds, a splitter or a list of splits; got {cv!r}."
         )

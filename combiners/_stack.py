@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 # The weights' prior: equal, give or take 1 / sqrt(this). It steadies small or collinear fits.
 _RIDGE = 20.0
-# The same for the logistic stack's two parts, whose priors are centred on zero.
-_POOL_RIDGE, _SHARE_RIDGE = 3.0, 1.0
+# The same for the logistic stack's pool, and for its regression, whose prior is centred on zero.
+_POOL_RIDGE, _SHARE_RIDGE = 30.0, 1.0
 # Added to a probability before its logarithm, so that a forest's 0 is not infinitely sure.
 _SMOOTHING = 0.01
 
@@ -69,10 +69,12 @@ class LogisticStack:
             scores = self._scores(logs, shares)
             slope = self.mean(scores) - targets
             slopes = np.einsum("ipk,ik->p", logs, slope), slope.sum(axis=0), shares.T @ slope
-            value = self.loss(scores, targets) + ridge @ parameters**2 / 2
-            return value, np.concatenate(slopes, axis=None) + ridge * parameters
+            departure = parameters - start
+            value = self.loss(scores, targets) + ridge @ departure**2 / 2
+            return value, np.concatenate(slopes, axis=None) + ridge * departure
 
         start = np.zeros(len(ridge))
+        start[:n_estimators] = 1 / n_estimators
         start[slice(*sections)] = np.log(targets.mean(axis=0))
         bounds = [(0, None)] * n_estimators + [(None, None)] * (len(start) - n_estimators)
         found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)

@@ -10,9 +10,10 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
-from concordant import ConsensusClassifier, ConsensusFeatures
+from concordant import ConsensusClassifier, ConsensusFeatures, GibbsRanker
 from concordant.combiners import TableModel
 
 CLASSIFIERS = [("logistic", LogisticRegression()), ("nearest", KNeighborsClassifier(3))]
@@ -100,3 +101,29 @@ def test_more_classes_get_a_column_each_even_a_class_of_one_row():
 def test_a_name_that_is_taken_is_refused():
     with pytest.raises(ValueError, match="already has a column 'consensus'"):
         ConsensusFeatures().fit(pd.DataFrame(X, columns=["a", "b", "consensus"]), LABELS)
+
+
+def interaction(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"dose": rng.normal(size=n_rows), "site": rng.choice([*"ab"], n_rows)})
+    frame["noise"] = np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows))
+    effect = frame["dose"] * np.where(frame["site"] == "a", 1, -1)
+    return frame, np.where(effect + 0.3 * rng.normal(size=n_rows) > 0, "ill", "well")
+
+
+def test_the_consensus_lets_the_ranker_see_an_interaction():
+    ranker = GibbsRanker(draws=200, chains=2, random_state=0)
+    assert ranker.fit(*interaction(200, 0)).score(*interaction(500, 1)) < 0.7
+    features = ConsensusFeatures([("near", TableModel(KNeighborsClassifier(9)))], random_state=0)
+    pipeline = make_pipeline(features, ranker).fit(*interaction(200, 0))
+    assert pipeline.score(*interaction(500, 1)) > 0.9
+    assert ranker.inclusion_["consensus"] > 0.99
+
+
+def test_the_ranker_can_be_a_base_estimator():
+    frame = interaction(200, 0)[0]
+    y = np.where(frame["dose"] + X[:100, :2].ravel() / 2 > 0, "ill", "well")
+    ranker = GibbsRanker(pos_label="ill", draws=100, chains=2, random_state=0)
+    model = ConsensusClassifier([("ranker", ranker)], cv=3, random_state=0)
+    assert model.fit(frame[:120], y[:120]).score(frame[120:], y[120:]) > 0.75
+    assert model.summary().loc["ranker", "error"] < 0.3  # a coin has 0.5
