@@ -1,18 +1,23 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.sparse import csc_array, csr_array
 
+from concordant._columns import quote
+from concordant._limits import require_memory
 from concordant._table import Schema
+from concordant._target import read_labels
 from concordant.models._basis import Basis
 from concordant.models._calibration import fit_calibration, held_out_scores
 from concordant.models._draws import Draws
+from concordant.models._parameters import check_count
 from concordant.models._problem import Problem
 from concordant.models._sampling import Run, diagnose_run
 from concordant.models._verdict import Diagnosis
@@ -67,7 +72,8 @@ class Posterior:
         return self.draws.coefficients.sum(axis=0) / len(self.draws)
 
     @cached_property
-    def _curves(self) -> Basis:
+    def curves(self) -> Basis:
+        """The basis whose one term for each covariate is its posterior-mean effect."""
         return self.basis.combine(self.mean)
 
     @cached_property
@@ -82,6 +88,16 @@ class Posterior:
         """Read from a user's table only the columns that were ever included."""
         return self.schema.read(X, self.basis.columns)
 
+    def is_positive(self, y: Any, n_rows: int) -> np.ndarray:
+        """Read a user's labels, and tell which are of the class that ranks high."""
+        classes, codes = read_labels(y, n_rows)
+        if classes.tolist() != self.classes.tolist():
+            raise ValueError(
+                f"y has the labels {quote(classes.tolist())}, but the ranker was fitted on "
+                f"{quote(self.classes.tolist())}."
+            )
+        return codes == self.positive_index
+
     def row_blocks(self, values: np.ndarray, width: int) -> Iterator[np.ndarray]:
         """Split rows so that `width` numbers for each fit in the processor's cache."""
         step = max(
@@ -92,7 +108,7 @@ class Posterior:
     def contributions(self, values: np.ndarray) -> np.ndarray:
         """Each covariate's posterior-mean effect, a row a case."""
         if self.basis.functions is None or not len(self.basis):
-            return self._curves.terms(values, self.schema.names)
+            return self.curves.terms(values, self.schema.names)
         parts = self.basis.terms(values, self.schema.names) * self.mean
         return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
 
@@ -110,16 +126,46 @@ class Posterior:
             done += len(block)
         return scores
 
+    def sample_scores(self, values: np.ndarray, n_draws: int | None) -> np.ndarray:
+        """The scores of at most `n_draws` evenly spaced draws, within the memory limit."""
+        if n_draws is not None:
+            check_count("n_draws", n_draws)
+        chosen = self.draws.spread(n_draws or len(self.draws))
+        job = f"Scoring {len(values)} rows under {chosen.size} draws"
+        require_memory(8 * len(values) * chosen.size, job)
+        return self.score_draws(values, chosen)
+
+    @cached_property
+    def _block_starts(self) -> csc_array:
+        """Where each draw's coefficients of each covariate begin in `draws.values`."""
+        included = self.draws.included
+        widths = np.diff(self.basis.start)[self.draws.covariates]
+        entries = np.cumsum(widths) - widths, included.indices, included.indptr
+        return csr_array(entries, shape=included.shape).tocsc()
+
+    def block(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """The draws that include covariate j, and its coefficients in them, a row a draw."""
+        starts, width = self._block_starts, self.basis.start[j + 1] - self.basis.start[j]
+        own = slice(*starts.indptr[j : j + 2])
+        coefficients = self.draws.values[starts.data[own, None] + np.arange(width)]
+        return starts.indices[own], coefficients.astype(np.float64)
+
     def effect_sizes(self, j: int) -> np.ndarray:
         """In each draw, the standard deviation of covariate j's effect over the training rows."""
         _, share, terms = self.basis.at_levels(j)
-        block = self.draws.coefficients[:, self.basis.start[j] : self.basis.start[j + 1]].toarray()
+        (draws, block), sizes = self.block(j), np.zeros(len(self.draws))
         covariance = terms.T @ (terms * share[:, None])
-        return np.sqrt(np.maximum(((block @ covariance) * block).sum(axis=1), 0))
+        sizes[draws] = np.sqrt(np.maximum(((block @ covariance) * block).sum(axis=1), 0))
+        return sizes
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose_run(self.run, self.names)
+        if self.names:
+            return diagnose_run(self.run, self.names)
+        # The verdict needs a covariate, so it gets one that no draw includes.
+        run = self.run._replace(draws=replace(self.draws, start=np.arange(2)))
+        diagnosis = diagnose_run(run, [""])
+        return replace(diagnosis, inclusion=diagnosis.inclusion[:0])
 
     def to_tree(self) -> xr.DataTree:
         """The draws as ArviZ reads them, with only the leading covariates spelled out."""

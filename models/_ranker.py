@@ -1,6 +1,7 @@
 """The ranker as a scikit-learn classifier."""
 
 import warnings
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,21 +16,22 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from concordant._columns import quote
 from concordant._fitting import atomic_fit
-from concordant._limits import require_memory
-from concordant._target import read_labels
+from concordant.models import _storage
+from concordant.models._analysis import AnalysisMixin
 from concordant.models._dictionaries import DictionaryLike
 from concordant.models._model import as_model, parts_of, ranking_model
 from concordant.models._parameters import as_generator, check_count, check_number, is_auto
 from concordant.models._posterior import Posterior
 from concordant.models._priors import Prior
 from concordant.models._problem import Auto
+from concordant.models._report import report
 from concordant.models._sampling import sample_chains
+from concordant.models._substitutes import alike_pairs
 from concordant.models._verdict import Diagnosis
 
 
-class GibbsRanker(ClassifierMixin, BaseEstimator):
+class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
     """Rank cases by a sparse additive score, and say how surely each covariate belongs in it.
 
     The posterior is the prior times exp(-lambda * L_n), where L_n is the share of pairs of
@@ -101,6 +103,8 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
     True
     """
 
+    _saved_pairs: np.ndarray
+
     def __init__(
         self,
         *,
@@ -137,6 +141,17 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # PyMC models need cloudpickle, so `model_` is rebuilt on demand.
         return {name: x for name, x in super().__getstate__().items() if name != "_model"}
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_  # AttributeError if scikit-learn is set to display text.
+        if not hasattr(self, "_posterior"):
+            return diagram
+        return lambda: report(self._posterior, type(self).__name__, self.prior_)
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        html = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self), **html}
 
     def _check_sampler_parameters(self) -> None:
         if not is_auto(self.draws):
@@ -207,6 +222,12 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self._posterior
 
+    def _alike_pairs(self) -> np.ndarray:
+        # They depend on the training rows, so a file holds them ready made.
+        if hasattr(self, "_problem"):
+            return alike_pairs(self._posterior, self._problem)
+        return self._saved_pairs
+
     @property
     def model_(self) -> pm.Model:
         self._fitted()
@@ -268,18 +289,8 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the area under the ROC curve."""
         score = self.score_samples(X)
-        return float(
-            roc_auc_score(self._is_positive(y, score.size), score, sample_weight=sample_weight)
-        )
-
-    def _is_positive(self, y: Any, n_rows: int) -> np.ndarray:
-        classes, codes = read_labels(y, n_rows)
-        if classes.tolist() != self.classes_.tolist():
-            raise ValueError(
-                f"y has the labels {quote(classes.tolist())}, but the ranker was fitted on "
-                f"{quote(self.classes_.tolist())}."
-            )
-        return codes == self._posterior.positive_index
+        positive = self._posterior.is_positive(y, score.size)
+        return float(roc_auc_score(positive, score, sample_weight=sample_weight))
 
     def score_draws(self, X: Any, n_draws: int | None = 1000) -> np.ndarray:
         """Return posterior draws of the score, on the scale of `score_samples`.
@@ -298,12 +309,7 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_draws, n_rows)
         """
         posterior = self._fitted()
-        if n_draws is not None:
-            check_count("n_draws", n_draws)
-        values, chosen = posterior.read(X), posterior.draws.spread(n_draws or len(posterior.draws))
-        job = f"Scoring {len(values)} rows under {chosen.size} draws"
-        require_memory(8 * len(values) * chosen.size, job)
-        return posterior.score_draws(values, chosen)
+        return posterior.sample_scores(posterior.read(X), n_draws)
 
     def diagnose(self) -> Diagnosis:
         """Judge whether the scores and inclusion probabilities have converged.
@@ -314,3 +320,41 @@ class GibbsRanker(ClassifierMixin, BaseEstimator):
             With ``converged``, the figures behind it, and advice.
         """
         return self._fitted().diagnosis
+
+    def save(self, path: _storage.PathLike) -> None:
+        """Write the fitted ranker to one netCDF file, which ArviZ also opens.
+
+        The file holds no pickle. If saving fails, an earlier file at `path` stays whole.
+
+        Parameters
+        ----------
+        path : str or Path
+        """
+        fitted = self._fitted(), self._alike_pairs(), self.prior_
+        _storage.save(_storage.Saved(*fitted, self.get_params(deep=False)), path)
+
+    @classmethod
+    def load(cls, path: _storage.PathLike, dictionary: DictionaryLike | None = None) -> Self:
+        """Read a ranker that `save` wrote. It has the same results, but no `model_`.
+
+        Parameters
+        ----------
+        path : str or Path
+        dictionary : list of callables, optional
+            Needed if the ranker was fitted on your own functions: the same, in the same order.
+
+        Returns
+        -------
+        GibbsRanker
+
+        Raises
+        ------
+        ValueError
+            If the file is foreign, truncated, damaged or of a newer format, or if the functions
+            are not those of the fit.
+        """
+        saved = _storage.load(path, dictionary)
+        ranker = cls(**saved.parameters)
+        ranker._adopt(saved.posterior, saved.prior)
+        ranker._saved_pairs = saved.alike_pairs
+        return ranker

@@ -1,0 +1,54 @@
+"""Quick fits that the tests of effects, plots and saving share. Tests must not change them."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from concordant import GibbsRanker
+from concordant.models import SpikeSlab
+
+ODD = "é $a_$ <b>/x"
+
+
+def quick(**changes):
+    settings = {"prior": SpikeSlab(0.5), "inverse_temperature": 600, "draws": 60, "tune": 30}
+    return GibbsRanker(**settings | {"chains": 2, "random_state": 0} | changes, progressbar=False)
+
+
+@cache
+def mixed():
+    """A ranker of a table with every kind of column, where the first label ranks high."""
+    rng, n = np.random.default_rng(0), 300
+    X = pd.DataFrame(
+        {
+            ODD: rng.uniform(100, 200, n),
+            "bowl": rng.uniform(-1, 1, n),
+            "site": rng.choice(["missing", "$b_$", "c", None], n),
+            "seen": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), "D"),
+            "stay": pd.to_timedelta(rng.integers(0, 30, n), "D"),
+            7: rng.normal(size=n),
+            "constant": 1.0,
+        },
+        index=[f"case {i}" for i in range(n)],
+    )
+    score = -X[ODD] / 20 + 5 * X["bowl"] ** 2 + 3 * (X["site"] == "c")
+    score += (X["seen"] - X["seen"].min()).dt.days / 250 + X["stay"].dt.days / 10
+    y = np.where(score + rng.logistic(size=n) / 2 > score.median(), "<ill>", "well")
+    X.iloc[:20, 1], X.iloc[15:30, 3] = np.nan, pd.NaT
+    return quick(pos_label="<ill>").fit(X, y), X, y
+
+
+@cache
+def plain(n=80, d=4):
+    X = np.random.default_rng(1).normal(size=(n, d))
+    return X, X[:, 0] + X[:, 1] > 0
+
+
+@cache
+def empty():
+    """A ranker whose draws include no covariate."""
+    X, y = plain()
+    ranker = quick(prior=SpikeSlab(1e-12), inverse_temperature=0).fit(X, y)
+    assert not ranker.inclusion_.any()
+    return ranker, X, y
