@@ -1,8 +1,9 @@
-"""The rules behind "auto": lambda and the prior, from the pilot's cross-validation."""
+"""The rules behind "auto": the dictionary, lambda and the prior, from the pilot."""
 
 import numpy as np
 from scipy.special import expit, ndtri
 
+from concordant.models._dictionaries import Legendre
 from concordant.models._pilot import Pilot
 from concordant.models._priors import BetaBinomial, Prior
 
@@ -11,6 +12,21 @@ _HIGHEST_AUC = 0.95
 # Among more covariates than rows: the range of a sparse prior's size, and a diffuse one's.
 _FEW, _SEVERAL, _MANY = 8, 20, 120
 _HEAVY_TAILS = 4
+# The share of the lambda at which noise takes over that is used when there is no clear signal.
+_CAUTION = 0.5
+# Signals, in standard errors, from the most that noise often reaches to one that it seldom does.
+_DOUBTFUL_SIGNAL = (2.6, 4.4)
+FLEXIBLE = Legendre(8, decay=1.0)
+
+
+def _errors(pilot: Pilot) -> np.ndarray:
+    """1 - AUC, and a little more to keep ratios steady near a perfect AUC."""
+    return 1.01 - pilot.auc
+
+
+def prefers_flexible(smooth: Pilot, flexible: Pilot) -> bool:
+    """Whether the flexible dictionary cuts the error by enough to pay for its terms."""
+    return bool(_errors(flexible).min() < 0.95 * _errors(smooth).min())
 
 
 def matched_temperature(auc: float, prevalence: float) -> float:
@@ -27,33 +43,54 @@ def matched_temperature(auc: float, prevalence: float) -> float:
     return float(gap * information / (np.sqrt(2) * prevalence * (1 - prevalence) * overlap))
 
 
-def choose_temperature(pilot: Pilot, n_positive: int, n: int, d: int) -> float:
-    """Follow the held-out AUC, and allow for the pull of a prior over many covariates."""
-    matched = matched_temperature(float(np.clip(pilot.auc.max(), 0.5, 0.99)), n_positive / n)
-    ceiling = (1 + matched_temperature(_HIGHEST_AUC, n_positive / n)) * (1.3 if d > n else 1)
-    return float(n * min((1 + matched) * (1 + np.log1p(d / n) / 4), ceiling))
-
-
-def choose_prior(pilot: Pilot, n: int, d: int) -> Prior:
-    """Expect about as many covariates as served the pilot best."""
-    # The constant keeps ratios of errors steady near a perfect AUC.
-    error = 1.01 - pilot.auc
-    # No covariate starts out likelier than not, and without a clear signal all start unlikely.
-    most = d / 2 * np.clip((pilot.auc.max() - 0.5) / (6 * pilot.noise), 0.2, 1) ** 2
-    few = error[pilot.screened & (pilot.sizes <= 30)].min()
-    if d > max(n, 300) and error[-1] < 0.85 * few and error[-1] < 1.5 * error.min():
-        # Weak effects keep adding up. Heavy tails would only let chance findings stand out.
-        return _around(min(_MANY, most), None)
-    # A tenth more error leaves a stand-in about a third of the say.
-    say = (error.min() / error) ** 12
+def _useful_size(pilot: Pilot, n: int, d: int) -> float:
+    """How many covariates served the pilot best."""
+    # Stand-ins share the say by their errors, and more sharply the more rows there are.
+    say = (_errors(pilot).min() / _errors(pilot)) ** max(12, 1 / pilot.noise)
     size = np.exp(say @ np.log(pilot.sizes) / say.sum())
     if d > n:
         # Screening takes several copies of each signal, where the posterior needs one.
         size = min(size / 3, _SEVERAL)
-    return _around(min(max(size, min(_FEW, d / 12)), most), _HEAVY_TAILS)
+    return float(max(size, min(_FEW, d / 12)))
 
 
-def _around(size: float, slab_df: float | None) -> Prior:
-    """A prior near this size: loose for small models, which the data can size, else firm."""
-    concentration = max(2, size**2 / 32)
+def _signal(pilot: Pilot) -> float:
+    """The best AUC's excess over one half, in standard errors."""
+    return float((pilot.auc.max() - 0.5) / pilot.noise)
+
+
+def _trust(pilot: Pilot) -> float:
+    return float(np.interp(_signal(pilot), _DOUBTFUL_SIGNAL, (0, 1)))
+
+
+def choose_temperature(pilot: Pilot, n_positive: int, n: int, d: int) -> float:
+    """Follow the held-out AUC, and fall back on a cautious value if that could be chance."""
+    prevalence, size = n_positive / n, _useful_size(pilot, n, d)
+    matched = matched_temperature(float(np.clip(pilot.auc.max(), 0.5, _HIGHEST_AUC)), prevalence)
+    # Ranks carry less than a likelihood, so a few effects get less than the matched value. Many
+    # effects, or many covariates to search, need more to offset the prior's pull.
+    crowding = np.clip(np.log(size / 3) / np.log(_FEW / 3), 0, 1)
+    full = (0.7 * matched + crowding * (1 + 0.3 * matched)) * (1 + np.log1p(d / n) / 4)
+    full = min(full, 1.3 * (1 + matched_temperature(_HIGHEST_AUC, prevalence)))
+    # On noise, the luckiest of d covariates takes over once lambda * L_n, for a random score, has
+    # a standard deviation near sqrt(2 size log d).
+    deviation = 2 * np.sqrt(prevalence * (1 - prevalence) * (n + 1) / 12)
+    cautious = min(
+        full, _CAUTION * np.sqrt(2 * max(1, min(_FEW, d / 12)) * np.log1p(d)) / deviation
+    )
+    return float(n * (cautious + _trust(pilot) * (full - cautious)))
+
+
+def choose_prior(pilot: Pilot, n: int, d: int) -> Prior:
+    """Expect about as many covariates as served the pilot best."""
+    # No covariate starts out likelier than not, and without a clear signal all start unlikely.
+    most = d / 2 * np.clip((_signal(pilot) - 1) / 5, 0.2, 1) ** 2
+    error = _errors(pilot)
+    few = error[pilot.screened & (pilot.sizes <= 30)].min()
+    diffuse = d > max(n, 300) and error[-1] < 0.85 * few and error[-1] < 1.5 * error.min()
+    size = min(_MANY if diffuse else _useful_size(pilot, n, d), most)
+    # The data can size a small model, if they hold a signal; otherwise the prior holds it firm.
+    concentration = max(2, size**2 / 32, 4 * size * (1 - _trust(pilot)))
+    # Where weak effects keep adding up, heavy tails would only let chance findings stand out.
+    slab_df = None if diffuse else _HEAVY_TAILS
     return BetaBinomial(float(f"{size:.2g}"), float(f"{concentration:.2g}"), slab_df=slab_df)

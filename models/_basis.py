@@ -83,7 +83,7 @@ class Basis:
         values = np.array(values, order="C")
         _interpolate(values, self.categorical, self.level_start, self.knots, *tables, terms)
         if self.functions is not None:
-            for j in np.flatnonzero(~self.categorical):
+            for j in np.flatnonzero(~self.categorical).tolist():
                 seen, name = ~np.isnan(values[:, j]), names[self.columns[j]]
                 fresh = apply_functions(self.functions, values[seen, j], name)
                 own = slice(self.start[j], self.start[j] + len(fresh))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from concordant.models._compile import hot, kernel
+from concordant.models._compile import called, hot, kernel
 from concordant.models._concordance import count_discordant, new_buckets
 
 
@@ -106,22 +106,32 @@ def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> n
     return score
 
 
-@kernel
-def open_chain(target: Target, included: np.ndarray, theta: np.ndarray) -> Chain:
-    """Start from a point. Moves then write into `included` and `theta`."""
-    n = target.design.codes.shape[1]
-    active = np.empty(included.size, dtype=np.int64)
+@hot
+def list_active(included: np.ndarray, active: np.ndarray) -> int:
+    """Write the included covariates into `active`, and count them."""
     size = 0
     for j in range(included.size):
         if included[j]:
             active[size] = j
             size += 1
+    return size
+
+
+@kernel
+def open_chain(target: Target, included: np.ndarray, theta: np.ndarray) -> Chain:
+    """Start from a point. Moves then write into `included` and `theta`."""
+    n = target.design.codes.shape[1]
+    active = np.empty(included.size, dtype=np.int64)
+    size, discordant, start = np.zeros(1, dtype=np.int64), np.zeros(1), target.design.start
+    size[0] = list_active(included, active)
+    widest = 0
+    for j in range(included.size):
+        widest = max(widest, start[j + 1] - start[j])
     score = additive_score(target.design, included, theta)
     buckets = new_buckets(n)
-    discordant = np.full(1, count_discordant(score, target.n_positive, np.inf, buckets))
-    block = np.empty(np.diff(target.design.start).max())
-    scratch = np.empty(n), np.empty(n), block, buckets
-    return Chain(included, theta, active, np.full(1, size), score, discordant, *scratch)
+    discordant[0] = count_discordant(score, target.n_positive, np.inf, buckets)
+    scratch = np.empty(n), np.empty(n), np.empty(widest), buckets
+    return Chain(included, theta, active, size, score, discordant, *scratch)
 
 
 @hot
@@ -134,6 +144,29 @@ def copy_into(destination: np.ndarray, source: np.ndarray) -> None:
 def pick(rng: np.random.Generator, count: int) -> int:
     """Draw uniformly from range(count)."""
     return int(rng.random() * count)
+
+
+class Lottery(NamedTuple):
+    """Chances of items, arranged so that a draw takes constant time."""
+
+    cumulative: np.ndarray
+    guide: np.ndarray  # guide[b]: the first item whose running sum passes b / len(guide)
+
+
+def make_lottery(weights: np.ndarray) -> Lottery:
+    cumulative = np.cumsum(weights)
+    cumulative /= cumulative[-1]
+    steps = np.arange(weights.size) / weights.size
+    return Lottery(cumulative, np.searchsorted(cumulative, steps, side="right"))
+
+
+@hot
+def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
+    u = rng.random()
+    item = lottery.guide[int(u * lottery.guide.size)]
+    while lottery.cumulative[item] <= u:
+        item += 1
+    return item
 
 
 @hot
@@ -150,7 +183,7 @@ def discordance_limit(
     return np.inf if slack > 0 else -np.inf
 
 
-@hot
+@called
 def accept(chain: Chain, n_positive: int, limit: float) -> bool:
     """Make `trial` the chain's score if it has at most `limit` discordant pairs."""
     count = count_discordant(chain.trial, n_positive, limit, chain.buckets)

@@ -26,8 +26,13 @@ def new_buckets(n: int) -> np.ndarray:
 @kernel
 def _count_by_sorting(positive: np.ndarray, negative: np.ndarray) -> float:
     ordered = np.sort(positive)
-    twice = np.searchsorted(ordered, negative, side="left").sum()
-    twice += np.searchsorted(ordered, negative, side="right").sum()
+    below, not_above, twice = 0, 0, 0
+    for value in np.sort(negative):
+        while below < ordered.size and ordered[below] < value:
+            below += 1
+        while not_above < ordered.size and ordered[not_above] <= value:
+            not_above += 1
+        twice += below + not_above
     return twice / 2
 
 
@@ -48,7 +53,7 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, work: np.
     low, high = _overlap(score[:n_positive], score[n_positive:])
     if low > high:
         return 0.0
-    top = n
+    top = n  # the last bucket of the overlap
     width = (top - 1) / (high - low)
     if not 0 < width < np.inf:
         return _count_by_sorting(score[:n_positive], score[n_positive:])
@@ -69,7 +74,7 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, work: np.
         total += work[1, b]
         work[1, b] = total
 
-    certain, doubtful, sharing = 0, 0, np.uint64(0)
+    certain, doubtful, sharing = np.int64(0), np.int64(0), np.uint64(0)
     for i in range(np.uint64(n_positive), np.uint64(n)):
         b = work[0, i]
         below = np.int64(work[1, b])

@@ -66,7 +66,7 @@ class Linear(Dictionary):
 
 @dataclass(frozen=True)
 class Legendre(Dictionary):
-    """Polynomials, orthonormal on the training rows. With its defaults, the default dictionary.
+    """Polynomials, orthonormal on the training rows.
 
     Parameters
     ----------

@@ -50,8 +50,9 @@ class Draws:
         chain, draw = np.divmod(np.arange(len(self)), length)
         batch = chain * batches + draw * batches // length
         cells = np.repeat(batch, self.sizes) * d + self.covariates
-        counts = np.bincount(cells, minlength=self.n_chains * batches * d).reshape(-1, d)
-        return (counts / np.bincount(batch)[:, None]).reshape(self.n_chains, batches, d)
+        counts = np.bincount(cells, minlength=self.n_chains * batches * d)
+        lengths = np.bincount(batch).reshape(self.n_chains, batches, 1)
+        return counts.reshape(self.n_chains, batches, d) / lengths
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split an array's first axis, which runs over all draws, into chain and draw."""

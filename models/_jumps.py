@@ -12,6 +12,7 @@ import numpy as np
 
 from concordant.models._chain import (
     Chain,
+    Lottery,
     Target,
     accept,
     change_block,
@@ -19,7 +20,9 @@ from concordant.models._chain import (
     discordance_limit,
     draw_slab,
     log_spherical,
+    make_lottery,
     pick,
+    pick_weighted,
     sum_of_squares,
 )
 from concordant.models._compile import hot
@@ -31,19 +34,14 @@ BIRTH, DEATH, SWAP, NUDGE = range(4)
 class Proposals(NamedTuple):
     """Where births and swaps aim."""
 
-    cumulative: np.ndarray  # running sum of the covariates' appeal, which adds up to one
-    guide: np.ndarray  # guide[b]: the first covariate whose running sum passes b / d
+    lottery: Lottery  # picks a covariate by its appeal
     log_appeal: np.ndarray
     mean: np.ndarray  # by term; a new block is mean + sd * a draw from the slab
     sd: np.ndarray
 
 
 def make_proposals(appeal: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> Proposals:
-    appeal = appeal / appeal.sum()
-    cumulative = np.cumsum(appeal)
-    cumulative[-1] = 1.0
-    guide = np.searchsorted(cumulative, np.arange(appeal.size) / appeal.size, side="right")
-    return Proposals(cumulative, guide, np.log(appeal), mean, sd)
+    return Proposals(make_lottery(appeal), np.log(appeal / appeal.sum()), mean, sd)
 
 
 @hot
@@ -56,7 +54,7 @@ def _log_importance(
     for t in range(block.size):
         square += ((block[t] - mean[first + t]) / sd[first + t]) ** 2
         volume *= sd[first + t]
-        if t % 16 == 15:
+        if t % 16 == 15:  # often enough to stay in range, and logs are dear
             log_volume += math.log(volume)
             volume = 1.0
     slab = log_spherical(sum_of_squares(block), block.size, df)
@@ -77,7 +75,7 @@ def jump(
     design, n_positive, pair_cost, log_size, log_weight, forced, df = target
     included, theta, active, size, score, discordant, trial, shift, room, _ = chain
     start = design.start
-    cumulative, guide, log_appeal, mean, sd = proposals
+    lottery, log_appeal, mean, sd = proposals
     thresholds = shares[0], shares[0] + shares[1], 1 - shares[3]
 
     for _ in range(attempts):
@@ -94,10 +92,7 @@ def jump(
             elif forced[old]:
                 continue
         if move == BIRTH or move == SWAP:
-            u = rng.random()
-            new = guide[int(u * guide.size)]
-            while cumulative[new] <= u:
-                new += 1
+            new = pick_weighted(lottery, rng)
             if included[new]:
                 continue
         tally[move, 0] += 1

@@ -18,6 +18,7 @@ import numpy as np
 
 from concordant.models._chain import (
     Chain,
+    Lottery,
     Target,
     accept,
     change_block,
@@ -25,10 +26,12 @@ from concordant.models._chain import (
     discordance_limit,
     draw_scale,
     draw_slab,
+    list_active,
     pick,
+    pick_weighted,
     sum_of_squares,
 )
-from concordant.models._compile import hot, kernel, reordering
+from concordant.models._compile import called, hot, kernel, reordering
 
 
 class Surrogate(NamedTuple):
@@ -45,7 +48,7 @@ class Surrogate(NamedTuple):
     gauge: np.ndarray
     slack: float
     neighbours: np.ndarray  # (members, few): those that each is most collinear with, or -1
-    cumulative: np.ndarray  # running sum of the chances of being picked
+    lottery: Lottery  # picks the member to move
 
 
 class _Walk(NamedTuple):
@@ -121,7 +124,7 @@ def _enlist(
     return count
 
 
-@hot
+@called
 def _stroll(
     target: Target,
     surrogate: Surrogate,
@@ -139,7 +142,7 @@ def _stroll(
     start, precision = surrogate.start, surrogate.precision
     factor, whitened = walk.factor, walk.whitened
     for _ in range(length):
-        a = np.searchsorted(surrogate.cumulative, rng.random())
+        a = pick_weighted(surrogate.lottery, rng)
         j, shared = surrogate.members[a], 0
         for b in surrogate.neighbours[a]:
             if b >= 0 and walk.inside[b]:
@@ -195,7 +198,7 @@ def leap(
     """
     members, start, precision, linear, gauge, slack, neighbours, _ = surrogate
     first_term, theta = target.design.start, chain.theta
-    most = np.diff(start).max() * (neighbours.shape[1] + 1)
+    most = min(chain.block.size * (neighbours.shape[1] + 1), linear.size)
     walk = _Walk(
         np.zeros(members.size, dtype=np.int8),
         np.zeros(linear.size),
@@ -247,11 +250,11 @@ def leap(
             copy_into(pull, old_pull)
             for a, j in enumerate(members):
                 inside[a] = chain.included[j]
-    copy_into(chain.active, np.flatnonzero(chain.included))
+    list_active(chain.included, chain.active)
     return accepted
 
 
-@hot
+@called
 def _try(
     target: Target,
     chain: Chain,

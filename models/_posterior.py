@@ -1,7 +1,7 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -100,9 +100,8 @@ class Posterior:
 
     def row_blocks(self, values: np.ndarray, width: int) -> Iterator[np.ndarray]:
         """Split rows so that `width` numbers for each fit in the processor's cache."""
-        step = max(
-            1, _CELLS_AT_ONCE // (8 * max(width, 1)), min(64, _CELLS_AT_ONCE // max(width, 1))
-        )
+        fitting = _CELLS_AT_ONCE // max(width, 1)
+        step = max(1, fitting // 8, min(64, fitting))
         return (values[first : first + step] for first in range(0, len(values), step))
 
     def contributions(self, values: np.ndarray) -> np.ndarray:
@@ -160,12 +159,7 @@ class Posterior:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        if self.names:
-            return diagnose_run(self.run, self.names)
-        # The verdict needs a covariate, so it gets one that no draw includes.
-        run = self.run._replace(draws=replace(self.draws, start=np.arange(2)))
-        diagnosis = diagnose_run(run, [""])
-        return replace(diagnosis, inclusion=diagnosis.inclusion[:0])
+        return diagnose_run(self.run, self.names)
 
     def to_tree(self) -> xr.DataTree:
         """The draws as ArviZ reads them, with only the leading covariates spelled out."""

@@ -212,6 +212,6 @@ def _weights(given: Any, names: Sequence[str], named: bool) -> np.ndarray:
     if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))).size:
         raise ValueError(
             "The prior's weights must be positive and finite, and are not for "
-            f"{quote([names[j] for j in bad])}. To rule a covariate out, drop its column."
+            f"{quote([names[j] for j in bad.tolist()])}. To rule a covariate out, drop its column."
         )
     return weights

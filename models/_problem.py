@@ -8,13 +8,19 @@ import numpy as np
 from concordant._limits import require_memory
 from concordant._table import Schema, read_table, table_shape
 from concordant._target import read_binary
-from concordant.models._auto import choose_prior, choose_temperature
-from concordant.models._pilot import run_pilot
+from concordant.models._auto import FLEXIBLE, choose_prior, choose_temperature, prefers_flexible
 from concordant.models._basis import Basis
 from concordant.models._chain import Design, Target
 from concordant.models._design import build_design, design_bytes
-from concordant.models._dictionaries import DictionaryLike, count_terms, resolve_dictionary
+from concordant.models._dictionaries import (
+    Dictionary,
+    DictionaryLike,
+    Functions,
+    count_terms,
+    resolve_dictionary,
+)
 from concordant.models._parameters import check_number, is_auto
+from concordant.models._pilot import run_pilot
 from concordant.models._priors import ModelLaw, Prior, model_law
 
 type Auto = Literal["auto"]
@@ -31,6 +37,7 @@ class Problem:
     n_positive: int
     design: Design
     basis: Basis
+    dictionary: Dictionary | Functions
     prior: Prior
     law: ModelLaw
     inverse_temperature: float
@@ -91,11 +98,26 @@ def build_problem(
     order, n_positive = np.argsort(~positive, kind="stable"), int(positive.sum())
     design, basis = build_design(values, schema, order, functions)
 
-    if is_auto(prior) or is_auto(inverse_temperature):
+    if any(map(is_auto, (dictionary, prior, inverse_temperature))):
         pilot = run_pilot(design, n_positive)
+    if is_auto(dictionary) and len(basis) <= n:
+        flexible = build_design(values, schema, order, FLEXIBLE)
+        if prefers_flexible(pilot, other := run_pilot(flexible[0], n_positive)):
+            functions, (design, basis), pilot = FLEXIBLE, flexible, other
     chosen = prior if isinstance(prior, Prior) else choose_prior(pilot, n, len(basis))
     if isinstance(inverse_temperature, str):
         inverse_temperature = choose_temperature(pilot, n_positive, n, len(basis))
     law = model_law(chosen, schema.names, basis.columns, schema.named)
-    parts = (schema, classes, positive_index, order, n_positive, design, basis, chosen, law)
+    parts = (
+        schema,
+        classes,
+        positive_index,
+        order,
+        n_positive,
+        design,
+        basis,
+        functions,
+        chosen,
+        law,
+    )
     return Problem(*parts, float(inverse_temperature))

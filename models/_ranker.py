@@ -40,16 +40,17 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     dictionary : str, Dictionary or list of callables
-        The functions from which each effect is built. "auto" and "legendre" are four polynomials
-        of the covariate's rank; the other names are "linear", "trigonometric", "bspline" and
+        The functions from which each effect is built. "legendre" is four polynomials of the
+        covariate's rank, and "auto" takes eight instead if a quick cross-validation on the
+        training rows favours them. The other names are "linear", "trigonometric", "bspline" and
         "paper". Callables are applied to arrays of raw values. A categorical column always gets
         one term for each level.
     prior : "auto" or Prior
         For example `SpikeSlab`, `BetaBinomial` or `Dense`. "auto" sets the number of covariates
-        to expect from a quick cross-validation on the training rows.
+        to expect from the same cross-validation.
     inverse_temperature : "auto" or float
-        The paper's lambda: how far the data outweigh the prior. "auto" follows the AUC of the
-        same cross-validation.
+        The paper's lambda: how far the data outweigh the prior. "auto" follows that
+        cross-validation's AUC.
     pos_label : optional
         The class that ranks high. By default, the last in sorted order.
     draws : "auto" or int
@@ -79,6 +80,8 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
         of the six likeliest that are not certain.
     model_ : pm.Model
         The model that was sampled. It holds the training rows' ranks, so `load` cannot restore it.
+    dictionary_ : Dictionary or tuple of callables
+        The dictionary that was used.
     prior_ : Prior
         The prior that was used.
     inverse_temperature_ : float
@@ -201,18 +204,20 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
             rng=rng,
             progressbar=self.progressbar,
         )
-        self._model, self._problem = model, parts_of(model).problem
-        self._adopt(Posterior.from_run(self._problem, run), self._problem.prior)
+        problem = parts_of(model).problem
+        self._model, self._problem = model, problem
+        self._adopt(Posterior.from_run(problem, run), problem.dictionary, problem.prior)
         if is_auto(self.draws) and not (diagnosis := self.diagnose()).converged:
             message = f"The sampling budget is spent. {diagnosis}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _adopt(self, posterior: Posterior, prior: Prior) -> None:
+    def _adopt(self, posterior: Posterior, dictionary: DictionaryLike, prior: Prior) -> None:
         self._posterior = posterior
         posterior.schema.describe(self)
         self.classes_ = posterior.classes
         self.pos_label_ = posterior.classes.tolist()[posterior.positive_index]
+        self.dictionary_ = dictionary
         self.prior_ = prior
         self.inverse_temperature_ = posterior.inverse_temperature
         self.inclusion_: pd.Series = posterior.inclusion.copy()
@@ -330,7 +335,7 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
         ----------
         path : str or Path
         """
-        fitted = self._fitted(), self._alike_pairs(), self.prior_
+        fitted = self._fitted(), self._alike_pairs(), self.dictionary_, self.prior_
         _storage.save(_storage.Saved(*fitted, self.get_params(deep=False)), path)
 
     @classmethod
@@ -355,6 +360,6 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
         """
         saved = _storage.load(path, dictionary)
         ranker = cls(**saved.parameters)
-        ranker._adopt(saved.posterior, saved.prior)
+        ranker._adopt(saved.posterior, saved.dictionary, saved.prior)
         ranker._saved_pairs = saved.alike_pairs
         return ranker

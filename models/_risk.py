@@ -1,6 +1,6 @@
 """The ranking risk and the additive score as PyTensor Ops, and the Potential built on them."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
@@ -104,7 +104,8 @@ def ranking_risk(score: Any, y: Any, *, pos_label: Any = None) -> TensorVariable
     n_rows = len(y) if score.type.shape[0] is None else score.type.shape[0]
     _, positive, _ = read_binary(y, n_rows, pos_label)
     order = np.argsort(~positive, kind="stable")
-    return RankingRisk()(pt.specify_shape(score, (n_rows,))[order], positive.sum())
+    ordered = pt.specify_shape(score, (n_rows,))[order]
+    return cast(TensorVariable, RankingRisk()(ordered, positive.sum()))
 
 
 def ranking_potential(

@@ -8,7 +8,7 @@ is copied, and no process can be left behind.
 import logging
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from copy import copy, deepcopy
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ from concordant.models._compile import kernel
 from concordant.models._draws import Draws
 from concordant.models._model import parts_of
 from concordant.models._problem import Problem
-from concordant.models._steps import ALL_MOVES, ranking_steps
+from concordant.models._steps import ranking_steps
 from concordant.models._surrogate import dense_terms
 from concordant.models._verdict import Diagnosis, judge
 
@@ -92,8 +92,8 @@ class _ChainRunner:
             self.point, (jump, move) = draw.point, draw.stats
             if not draw.tuning:
                 included, theta = draw.point.values()
-                sparse = _compress(included, theta, self.start, move["score_sd"])
-                self.records.append((*sparse, [*jump.values(), *move.values()]))
+                covariates, values = _compress(included, theta, self.start, move["score_sd"])
+                self.records.append((covariates, values, [*jump.values(), *move.values()]))
             bar.update()
             if draw.draw_idx == last:
                 locked = _PYMC_LOCK.acquire()
@@ -155,9 +155,10 @@ def diagnose_run(run: Run, names: Any) -> Diagnosis:
     """Judge a run whose draws' covariates have these names."""
     traces = {"risk": run.risk, "model_size": run.draws.by_chain(run.draws.sizes)}
     traces |= {f"score[{row}]": run.scores[..., i] for i, row in enumerate(run.watched)}
+    moves = [name.removesuffix("_tried") for name in run.stats if name.endswith("_tried")]
     acceptance = {
         move: run.stats[f"{move}_accepted"].sum() / tried
-        for move in ALL_MOVES
+        for move in moves
         if (tried := run.stats[f"{move}_tried"].sum())
     }
     return judge(traces, run.draws, names, pd.Series(acceptance, name="acceptance", dtype=float))
@@ -213,9 +214,12 @@ def sample_chains(
                 kept = chains * (len(runners[0].records) + extra)
                 require_memory(kept * per_draw, f"Keeping {kept} draws of {size:.0f} covariates")
                 bar.total += chains * (tune + extra)
-                jobs = [pool.submit(r.extend, tune, extra, cancelled, bar) for r in runners]
-                for job in jobs:
-                    job.result()
+                jobs = {pool.submit(r.extend, tune, extra, cancelled, bar) for r in runners}
+                # Waiting in short spells lets Ctrl-C through, whichever thread it reaches.
+                while jobs:
+                    done, jobs = wait(jobs, timeout=0.1)
+                    for job in done:
+                        job.result()
                 run = _gather(problem, runners)
                 length, left = run.risk.shape[1], budget * first / thinning
                 if draws or length + 1 > left:

@@ -14,6 +14,7 @@ from concordant.models._chain import (
     discordance_limit,
     draw_scale,
     draw_slab,
+    list_active,
     open_chain,
     pick,
     sum_of_squares,
@@ -102,7 +103,8 @@ def move_coefficients(
     Returns the evaluations made, and the final score's discordant pairs and standard deviation.
     """
     redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
-    redraw_length(target.design, np.flatnonzero(included), theta, target.df, rng)
+    active = np.empty(included.size, dtype=np.int64)
+    redraw_length(target.design, active[: list_active(included, active)], theta, target.df, rng)
     chain = open_chain(target, included, theta)
     evaluations = slice_blocks(target, chain, int(moves + rng.random()), rng)
     return evaluations, chain.discordant[0], chain.score.std()

@@ -20,7 +20,7 @@ from concordant.models._tuning import Tuning
 
 type Point = dict[str, np.ndarray]
 
-ALL_MOVES = (*MOVES, "leap")
+_ALL_MOVES = (*MOVES, "leap")
 # Excluded blocks are independent of all else, so a bounded number is redrawn for each draw.
 _MOST_REDRAWN = 1000
 _STOCK = (
@@ -69,8 +69,8 @@ class _RankingStep(BlockedStep):
         if vars is not None and get_value_vars_from_user_vars(vars, model) != self.vars:
             raise ValueError(f"{type(self).__name__} samples only {own.name!r}; got {vars}.")
         self.target = parts.problem.target
-        self.names = parts.included.name, parts.coefficient.name
-        self.effort = effort
+        self.names = str(parts.included.name), str(parts.coefficient.name)
+        self.effort, self._checked = effort, False
         self.rng = get_random_generator(rng)
 
     @classmethod
@@ -87,7 +87,7 @@ class _RankingStep(BlockedStep):
         """Copy our variables out of the point, whose arrays may be shared with another process."""
         included = np.array(point[self.names[0]], dtype=np.int8)
         theta = np.array(point[self.names[1]], dtype=np.float64)
-        if not getattr(self, "_checked", False):
+        if not self._checked:
             target = self.target
             if not (
                 included.shape == target.forced.shape
@@ -131,8 +131,8 @@ class ModelJump(_RankingStep):
     name = "model_jump"
     _claims = "included"
     _state_class = ModelJumpState
-    stats_dtypes_shapes = {  # noqa: RUF012
-        f"{move}_{count}": (np.int64, []) for move in ALL_MOVES for count in ("tried", "accepted")
+    stats_dtypes_shapes: dict[str, Any] = {  # noqa: RUF012
+        f"{move}_{count}": (np.int64, []) for move in _ALL_MOVES for count in ("tried", "accepted")
     }
 
     def __init__(self, vars: Any = None, **options: Any) -> None:
@@ -177,7 +177,7 @@ class CoefficientSlice(_RankingStep):
     name = "coefficient_slice"
     _claims = "coefficient"
     _state_class = CoefficientSliceState
-    stats_dtypes_shapes = {  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, Any] = {  # noqa: RUF012
         "slice_evaluations": (np.int64, []),
         "discordant_pairs": (np.float64, []),
         "score_sd": (np.float64, []),
@@ -185,7 +185,7 @@ class CoefficientSlice(_RankingStep):
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         included, theta = self._read(point)
-        moves = self.effort * min(8.0, 4000 / self.target.design.codes.shape[1])
+        moves = self.effort * min(4.0, 1000 / self.target.design.codes.shape[1])
         stats = move_coefficients(self.target, included, theta, moves, _MOST_REDRAWN, self.rng)
         moved = {**point, self.names[1]: theta}
         return moved, [dict(zip(self.stats_dtypes_shapes, stats, strict=True))]

@@ -36,6 +36,7 @@ class Saved(NamedTuple):
 
     posterior: Posterior
     alike_pairs: np.ndarray
+    dictionary: Any
     prior: Any
     parameters: dict[str, Any]
 
@@ -45,6 +46,7 @@ def save(saved: Saved, path: PathLike) -> None:
     header = {name: encode(getattr(posterior, name)) for name in _SCALARS} | {
         "schema": posterior.schema.to_json(),
         "n_functions": len(functions or ()),
+        "dictionary": encode(None if functions else saved.dictionary),
         "prior": encode(saved.prior),
         "parameters": encode(saved.parameters),
     }
@@ -136,7 +138,8 @@ def load(path: PathLike, dictionary: Any) -> Saved:
     run = Run(draws, risk, arrays["scores"], np.array(watched), stats)
     scalars = {name: decode(header[name]) for name in _SCALARS}
     posterior = Posterior(schema=schema, basis=basis, run=run, **scalars)
-    return Saved(posterior, arrays["alike_pairs"], decode(header["prior"]), parameters)
+    used = basis.functions or decode(header["dictionary"]), decode(header["prior"])
+    return Saved(posterior, arrays["alike_pairs"], *used, parameters)
 
 
 def _read(path: Path) -> xr.DataTree:

@@ -12,7 +12,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.ndimage import gaussian_filter1d
 
 from concordant.models._basis import ranges
-from concordant.models._chain import Design, Target, additive_score
+from concordant.models._chain import Design, Target, additive_score, make_lottery
 from concordant.models._compile import kernel
 from concordant.models._leaps import Surrogate
 
@@ -175,7 +175,6 @@ def fit_surrogate(
     linear = gauge * (slack**-2 + min(fall, 2 * free)) - slope
     # Uncertain covariates need the most visits; sure ones need their coefficients moved.
     p = inclusion[members]
-    cumulative = np.cumsum(np.sqrt(p * (1 - p)) + 0.15 * p + 0.1)
     surrogate = Surrogate(
         members,
         np.r_[0, np.cumsum(widths)],
@@ -184,6 +183,6 @@ def fit_surrogate(
         gauge,
         slack,
         curvature.neighbours,
-        cumulative / cumulative[-1],
+        make_lottery(np.sqrt(p * (1 - p)) + 0.1 * p + 0.07),
     )
     return surrogate, curvature

@@ -131,9 +131,9 @@ class Tuning:
         self.window = []
         if review < 6:
             # Forget most of the way here.
-            self.observed, self.visits, self.moments = (
-                total / 4 for total in (self.observed, self.visits, self.moments)
-            )
+            self.observed /= 4
+            self.visits /= 4
+            self.moments /= 4
 
     def _aim(self, start: np.ndarray, inclusion: np.ndarray) -> None:
         seen = np.repeat(self.visits, np.diff(start))

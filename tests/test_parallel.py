@@ -27,7 +27,10 @@ QUICK = {"draws": 40, "tune": 30, "chains": 2, "random_state": 0}
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypatch):
+def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypatch, request):
+    # A shell starts background jobs with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     compress, calls = _sampling._compress, iter(range(10**9))
 
     def interrupting(*args):

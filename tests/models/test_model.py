@@ -90,7 +90,7 @@ def test_an_added_term_is_never_ignored(add):
 
 def test_a_transformed_model_falls_back_on_stock_steps():
     fixed = pm.do(tiny_model(), {"included": np.array([1, 0, 0, 1], dtype=np.int8)})
-    assert list(assign_step_methods(fixed)[1]) == [pm.Slice]
+    assert list(assign_step_methods(fixed)[1]) == [pm.Metropolis]
     with pytest.raises(ValueError, match="need a model from ranking_model"):
         ranking_steps(fixed)
 

@@ -1,0 +1,30 @@
+"""Simulated problems with a known truth, for the ranker's suites."""
+
+import numpy as np
+from scipy.special import expit
+
+type Sample = tuple[np.ndarray, np.ndarray]
+
+
+def sparse_truth(n: int, d: int, seed: int, correlation: float = 0.0) -> Sample:
+    """Normal covariates, correlated in runs of ten. Columns 0, 10 and 19 matter, one as a bend."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d))
+    if correlation:
+        common = np.repeat(rng.standard_normal((n, -(-d // 10))), 10, axis=1)[:, :d]
+        X = np.sqrt(1 - correlation) * X + np.sqrt(correlation) * common
+    log_odds = 2 * X[:, 0] - 1.5 * X[:, 10] + 2.5 * (np.abs(X[:, 19]) - 0.8)
+    return X, rng.random(n) < expit(log_odds)
+
+
+TRUE_COLUMNS = [0, 10, 19]
+
+
+def paper_chance(X: np.ndarray) -> np.ndarray:
+    """P(Y = 1 | x) in Guedj and Robbiano's synthetic test."""
+    return (X[:, 2] + 7 * X[:, 2] ** 2 + 8 * np.sin(np.pi * X[:, 4])) / 16
+
+
+def paper_sample(n: int, rng: np.random.Generator) -> Sample:
+    X = rng.random((n, 10))
+    return X, rng.random(n) < paper_chance(X)
