@@ -93,7 +93,7 @@ def consensus_regression(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def consensus_bad_estimator(data: Path | None, quick: bool) -> pd.DataFrame:
-    """The default rule's test MSE with one bad base estimator added, over its MSE without."""
+    """The default rule's test MSE with a bad base estimator over its MSE without, on two folds."""
     rng = np.random.default_rng(0)
     spoilers: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "useless (shuffled)": rng.permutation,
@@ -109,7 +109,7 @@ def consensus_bad_estimator(data: Path | None, quick: bool) -> pd.DataFrame:
 
     rows = {}
     for name in ["diabetes", "concrete"] if quick else REGRESSION:
-        parts = default_folds(data, name)
+        parts = default_folds(data, name)[:2]
         clean = sum(squared_error(StackedCobra(), fold) for fold in parts)
         rows[name] = {
             kind: sum(squared_error(StackedCobra(), spoil(fold, spoiler)) for fold in parts) / clean
@@ -195,39 +195,38 @@ def consensus_consistency(data: Path | None, quick: bool) -> pd.DataFrame:
 
 def consensus_pipeline(data: Path | None, quick: bool) -> pd.DataFrame:
     """Held-out AUC of ConsensusFeatures feeding GibbsRanker, and the consensus's inclusion."""
-    names = ["saheart"] if quick else TABULAR
-    table = pd.DataFrame({name: _pipeline_scores(*load(data, name)) for name in names}).T
-    table.loc["mean"] = table.mean()
-    return table.rename_axis("set")
+    return _pipeline_table(data, ["ionosphere"] if quick else TABULAR, shuffle=False)
 
 
 def consensus_shuffled(data: Path | None, quick: bool) -> pd.DataFrame:
-    """The same pipeline on shuffled labels, where AUC should be 0.5 and nothing favoured."""
-    rows = {}
-    for name in ["saheart"] if quick else ["pima", "sonar", "saheart"]:
-        X, y = load(data, name)
-        rows[name] = _pipeline_scores(X, y.sample(frac=1, random_state=0))
-    table = pd.DataFrame(rows).T
-    table.loc["mean"] = table.mean()
-    return table.rename_axis("set")
+    """The same pipeline with the labels shuffled anew for each fold."""
+    names = ["sonar"] if quick else ["sonar", "saheart", "ionosphere"]
+    return _pipeline_table(data, names, shuffle=True)
 
 
-def _pipeline_scores(X: pd.DataFrame, y: pd.Series) -> pd.Series:
+def _pipeline_table(data: Path | None, names: list[str], shuffle: bool) -> pd.DataFrame:
     rows = []
-    for train, test in folds(y):
-        features = concordant.ConsensusFeatures(random_state=0)
-        ranker = concordant.GibbsRanker(random_state=0, n_jobs=1, progressbar=False)
-        make_pipeline(features, ranker).fit(X.iloc[train], y.iloc[train])
-        queries, inclusion = features.transform(X.iloc[test]), ranker.inclusion_
-        rows.append(
-            {
-                "AUC, pipeline": roc_auc_score(y.iloc[test], ranker.decision_function(queries)),
-                "AUC, consensus alone": roc_auc_score(y.iloc[test], queries["consensus"]),
-                "inclusion, consensus": inclusion["consensus"],
-                "inclusion, mean of the others": inclusion.drop("consensus").mean(),
-            }
-        )
-    return pd.DataFrame(rows).mean()
+    for name in names:
+        X, labels = load(data, name)
+        for fold in range(5):
+            y = labels.sample(frac=1, random_state=fold) if shuffle else labels
+            train, test = folds(y)[fold]
+            features = concordant.ConsensusFeatures(random_state=0)
+            ranker = concordant.GibbsRanker(random_state=0, progressbar=False)
+            make_pipeline(features, ranker).fit(X.iloc[train], y.iloc[train])
+            queries, truth = features.transform(X.iloc[test]), y.iloc[test]
+            rows.append(
+                {
+                    "set": name,
+                    "AUC, pipeline": ranker.score(queries, truth),
+                    "AUC, consensus alone": roc_auc_score(truth, queries["consensus"]),
+                    "inclusion, consensus": ranker.inclusion_["consensus"],
+                    "inclusion, mean of the others": ranker.inclusion_.drop("consensus").mean(),
+                }
+            )
+    table = pd.DataFrame(rows).groupby("set", sort=False).mean()
+    table.loc["mean"] = table.mean()
+    return table
 
 
 SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {

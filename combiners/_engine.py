@@ -23,6 +23,7 @@ Distance = Callable[[np.ndarray], np.ndarray]
 _BLOCK_PAIRS = 2**16
 # Copies of the inputs and predictions that a fit holds at its peak.
 _COPIES = 8
+_CHANCE_Z, _CHANCE_DEVIANCE = 3.0, 30.0
 _PARAMETER_CHOICES = {"kernel": KERNELS, "task": TASKS, "standardize": (True, False)}
 
 
@@ -280,6 +281,23 @@ class Combiner(ABC):
     def _error(self, rows: np.ndarray) -> float:
         combined = self._combine(self._stored.take(rows), held_out=rows)
         return float(((combined - self._targets[rows]) ** 2).sum(axis=1).mean())
+
+    def _beats_chance(self) -> bool:
+        """Tell whether a base classifier, or else the consensus, has skill that noise would lack.
+
+        Both bars are high: out-of-fold statistics vary more than those of independent rows, and the
+        consensus was tuned on these rows.
+        """
+        n_rows, n_classes = self._targets.shape
+        truth = self._targets - self._targets.mean(axis=0)
+        opinions = self._stored.opinions - self._stored.opinions.mean(axis=0)
+        norms = np.linalg.norm(opinions, axis=(0, 2)) * np.linalg.norm(truth) + 1e-12
+        correlations = np.einsum("ipk,ik->p", opinions, truth) / norms
+        if correlations.max() * np.sqrt(n_rows * (n_classes - 1)) > _CHANCE_Z:
+            return True
+        rows = self._scored_rows(0, at_least=10_000)
+        constant = self._targets[rows].var(axis=0).sum()
+        return bool(self._error(rows) < constant * np.exp(-_CHANCE_DEVIANCE / len(rows)))
 
     def _error_with(self, distance: Distance, rows: np.ndarray) -> float:
         self._distance = distance

@@ -36,7 +36,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     named ``consensus_<label>``. For a numeric outcome it is the prediction.
 
     A training row's value comes from base estimators, bandwidths, stack weights and voters that all
-    rest on the other folds alone. New rows get the consensus of all the training rows.
+    rest on the other folds alone. New rows get the consensus of all the training rows. A consensus
+    of classifiers that does no better than chance on its own rows gives 0 throughout.
 
     Parameters
     ----------
@@ -122,6 +123,7 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         keys = rows["key"].drop_duplicates(keep=False)
         self._held_out = dict(zip(keys, keys.index, strict=True))
         self._held_out_values = values
+        self._informative = self.combiner_.classes_ is None or self.combiner_._beats_chance()
         return self._append(X, values.copy())
 
     def transform(self, X: Any) -> Any:
@@ -141,6 +143,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             A DataFrame keeps its library, index and dtypes.
         """
         values = _covariate(self._consensus(X), self._y, self.combiner_.classes_)
+        if not self._informative:
+            values[:] = 0
         known = np.array([self._held_out.get(key, -1) for key in row_keys(self._schema.read(X))])
         values[known >= 0] = self._held_out_values[known[known >= 0]]
         return self._append(X, values)
@@ -247,7 +251,7 @@ def _fold_values(
     if seen.sum() > 1:
         combiner = fit_combiner(training, train, predictions[..., seen])
         shares = combine(combiner, training.inputs[test], queries[..., seen])
-        values[:, seen] = _evidence(shares, y)
+        values[:, seen] = _evidence(shares, y) if combiner._beats_chance() else 0
     return values[:, 1:] if len(classes) == 2 else values
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 
 from concordant._text import plain
 from concordant.combiners._engine import Combiner
@@ -22,7 +23,7 @@ _WILD = 4
 def draw_estimators(summary: "pd.DataFrame", combiner: Combiner, ax: Axes | None) -> Axes:
     """Draw each estimator's error as a bar labelled with its influence; the consensus is last."""
     if ax is None:
-        ax = plt.subplots(figsize=(7, 1.2 + 0.35 * len(summary)), layout="constrained")[1]
+        ax = plt.subplots(figsize=(7, 1.2 + 0.45 * len(summary)), layout="constrained")[1]
     errors, influences = summary["error"].to_numpy(), summary["influence"].to_numpy()
     cap = _WILD * np.median(errors) or np.inf
     shown, places = np.minimum(errors, cap), np.arange(len(errors))
@@ -30,12 +31,12 @@ def draw_estimators(summary: "pd.DataFrame", combiner: Combiner, ax: Axes | None
     labels = [
         f"{error:.4g}"
         + (" (cut off)" if error > cap else "")
-        + ("" if np.isnan(influence) else f", influence {influence:.0%}")
+        + ("" if np.isnan(influence) else f"\ninfluence {influence:.0%}")
         for error, influence in zip(errors, influences, strict=True)
     ]
     ax.bar_label(bars, labels, padding=4, fontsize="small")
     ax.set_yticks(places, [plain(name, 28) for name in summary.index])
-    ax.set(xlim=(0, 1.8 * shown.max() or 1), ylim=(len(errors) - 0.4, -0.6))
+    ax.set(xlim=(0, 1.55 * shown.max() or 1), ylim=(len(errors) - 0.4, -0.6))
     ax.set(xlabel=_error_name(combiner), ylabel="Base estimator")
     return ax
 
@@ -45,14 +46,10 @@ def draw_error_surface(surface: ErrorSurface, rule: MixedRule, ax: Axes | None) 
     if ax is None:
         ax = plt.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
     alphas, betas, errors = surface
-    least = errors.min()
-    # Differences near the minimum are the ones that matter.
-    top = max(min(errors.max(), 1.5 * least), 1.01 * least) or errors.max() or 1.0
-    mesh = ax.pcolormesh(
-        _edges(alphas), _edges(betas), errors.T, cmap="viridis_r", vmin=least, vmax=top
-    )
-    extend = "max" if errors.max() > top else "neither"
-    ax.figure.colorbar(mesh, ax=ax, label=_error_name(rule), extend=extend)
+    # The root spreads the colours over the differences near the minimum, which matter most.
+    colours = PowerNorm(0.5, errors.min(), max(errors.max(), 1.01 * errors.min()))
+    mesh = ax.pcolormesh(_edges(alphas), _edges(betas), errors.T, cmap="viridis_r", norm=colours)
+    ax.figure.colorbar(mesh, ax=ax, label=_error_name(rule))
     fitted = min(rule.alpha_, alphas[-1]), min(rule.beta_, betas[-1])
     ax.plot(*fitted, "*", color="white", markeredgecolor="black", markersize=16, label="Fitted")
     ax.legend(loc="upper right")

@@ -25,7 +25,9 @@ LABELS = (OUTCOME > 0).astype(int)
 
 @pytest.mark.parametrize("cv", [2, 5])
 @pytest.mark.parametrize("combiner", ["stacked", "mixcobra"])
-@pytest.mark.parametrize(("members", "y"), [(CLASSIFIERS, LABELS), (REGRESSORS, OUTCOME)])
+@pytest.mark.parametrize(
+    ("members", "y"), [(CLASSIFIERS, 1 * (X[:, 0] < OUTCOME)), (REGRESSORS, OUTCOME)]
+)
 def test_a_rows_label_has_no_effect_on_its_value(members, y, combiner, cv):
     model = ConsensusFeatures(members, combiner, cv=cv, random_state=0)
     before = model.fit_transform(X, y)[:, -1]
@@ -63,12 +65,20 @@ def test_a_label_does_not_leak_through_a_copy_of_its_row():
 
 def test_on_shuffled_labels_the_covariate_tells_nothing():
     members = [("tree", DecisionTreeClassifier(random_state=0)), *CLASSIFIERS]
-    areas = []
+    areas, silent = [], []
     for seed in range(20):
         y = np.random.default_rng(seed).permutation(LABELS)
-        values = ConsensusFeatures(members, random_state=seed).fit_transform(X, y)[:, -1]
+        model = ConsensusFeatures(members, random_state=seed)
+        values = model.fit_transform(X, y)[:, -1]
         areas.append(roc_auc_score(y, values))
-    assert abs(np.mean(areas) - 0.5) < 0.04  # three standard errors
+        silent.append([np.mean(values == 0), np.mean(model.transform(X + 0.1)[:, -1] == 0)])
+    assert abs(np.mean(areas) - 0.5) < 0.02
+    assert (np.mean(silent, axis=0) >= 0.85).all()
+
+
+def test_skill_that_only_the_combiner_has_is_kept():
+    model = ConsensusFeatures(CLASSIFIERS[:1], "mixcobra", random_state=0)
+    assert roc_auc_score(LABELS, model.fit_transform(X, LABELS)[:, -1]) > 0.8
 
 
 def test_a_frame_keeps_its_index_dtypes_and_library():
