@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from concordant._table import table_shape
 from concordant._text import plain
+from concordant.models._analysis import _plots
 from concordant.models._parameters import check_count, check_number, is_auto
 from concordant.models._priors import Prior
 from concordant.models._problem import Auto
@@ -19,25 +20,35 @@ from concordant.models._trials import run_trials
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vPX"
 
 
-def _axes(ax: Any, count: int, height: float) -> Any:
+def _style(series: int) -> dict[str, str]:
+    """A colour and a marker, so that neither alone has to tell two series apart."""
+    plots = _plots()
+    # The green and the purple are Okabe and Ito's too.
+    colours = plots._BLUE, plots._ORANGE, "#009E73", "#CC79A7", "black", plots._GREY
+    return {"color": colours[series % len(colours)], "marker": _MARKERS[series % len(_MARKERS)]}
+
+
+def _pair(ax: Any, height: float) -> Any:
     import matplotlib.pyplot as plt
 
-    return (
-        plt.subplots(1, count, figsize=(10, height), layout="constrained")[1] if ax is None else ax
-    )
+    if ax is None:
+        return plt.subplots(1, 2, figsize=(10, height), layout="constrained")[1]
+    if np.size(ax) != 2:
+        raise ValueError(f"ax must hold 2 axes, for the AUC and the inclusion; got {np.size(ax)}.")
+    return np.ravel(ax)
 
 
 def _leading(inclusion: pd.DataFrame, top: int) -> pd.DataFrame:
     """The covariates that are likeliest under any fit that selects at all."""
     check_count("top", top)
     selective = inclusion.loc[:, ((inclusion > 0) & (inclusion < 1)).any()]
-    highest = (inclusion if selective.empty else selective).max(axis=1)
-    return inclusion.loc[highest.nlargest(top).index]
+    selective = inclusion if selective.empty else selective
+    # At a large lambda many covariates reach 1, and the mean then favours those that enter first.
+    order = np.lexsort((-selective.mean(axis=1), -selective.max(axis=1).round(2)))
+    return inclusion.iloc[order[:top]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,17 +93,22 @@ class PriorComparison(_Study):
     def plot(self, top: int = 8, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
         """Draw the AUC differences and the `top` covariates' inclusion on two axes; return them."""
         leading = _leading(self.inclusion, top)
-        left, right = axes = _axes(ax, 2, 1.6 + 0.36 * max(len(leading), len(self.table)))
+        left, right = axes = _pair(ax, 1.6 + 0.36 * max(len(leading), len(self.table)))
         for i, (name, row) in enumerate(self.table.iterrows()):
-            style = {"color": _COLOURS[i % 7], "marker": _MARKERS[i % 7], "linestyle": "none"}
+            style = {**_style(i), "linestyle": "none"}
             left.errorbar(row["auc_diff"], i, xerr=row["auc_diff_se"], **style)
             dodge = 0.5 * ((i + 0.5) / len(self.table) - 0.5)
             right.plot(leading[name], np.arange(len(leading)) + dodge, markersize=5, **style)
-        left.axvline(0, color="0.8", zorder=0)
+        left.axvline(0, color=_plots()._GREY, linewidth=0.8, zorder=0)
         left.locator_params(axis="x", nbins=5)
         best = self.table["auc"].iloc[0]
-        left.set_xlabel(f"Held-out AUC less the best, {best:.3f}\n(± 1 paired standard error)")
-        right.set(xlabel="Inclusion probability\n(marks as on the left)", xlim=(-0.03, 1.03))
+        left.set_xlabel(f"Held-out AUC minus the best ({best:.3f})\n± 1 paired standard error")
+        left.set_ylabel("Prior")
+        right.set_ylabel("Covariate")
+        right.set(
+            xlabel="Inclusion probability\nEach prior has its mark from the left",
+            xlim=(-0.03, 1.03),
+        )
         for axis, labels in ((left, self.table.index), (right, leading.index)):
             axis.set_yticks(range(len(labels)), [plain(label, 28) for label in labels])
             axis.set_ylim(len(labels) - 0.5, -0.5)
@@ -117,13 +133,10 @@ class TemperaturePath(_Study):
     def plot(self, top: int = 6, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
         """Draw the AUC and the `top` covariates' inclusion on two axes; return them."""
         leading, path = _leading(self.inclusion, top), self.table.index
-        left, right = axes = _axes(ax, 2, 3.6)
-        left.errorbar(path, self.table["auc"], self.table["auc_se"], color=_COLOURS[0], marker="o")
+        left, right = axes = _pair(ax, 3.6)
+        left.errorbar(path, self.table["auc"], self.table["auc_se"], **_style(0))
         left.set_ylabel("Held-out AUC (± 1 standard error)")
-        lines = [
-            right.plot(path, row, color=_COLOURS[i % 7], marker=_MARKERS[i % 7])[0]
-            for i, row in enumerate(leading.to_numpy())
-        ]
+        lines = [right.plot(path, row, **_style(i))[0] for i, row in enumerate(leading.to_numpy())]
         right.set(ylabel="Inclusion probability", ylim=(-0.03, 1.03))
         labels = [plain(name, 28) for name in leading.index]
         right.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
@@ -219,7 +232,7 @@ def temperature_path(
     X, y
         As in `compare_priors`.
     inverse_temperatures : sequence of float, optional
-        Positive values of lambda for all the rows; by default 0.5, 1, 2, 4 and 8 times their number.
+        Values of lambda for all the rows; by default 0.5, 1, 2, 4 and 8 times their number.
     ranker : GibbsRanker, optional
         Sets everything but lambda.
     cv, groups, n_jobs, random_state, progressbar
