@@ -8,12 +8,13 @@ from concordant.models._pilot import Pilot
 from concordant.models._priors import BetaBinomial, Prior
 
 # The matched lambda diverges as the AUC nears one, where the pilot's estimate is least sure.
-_HIGHEST_AUC = 0.95
+_HIGHEST_AUC = 0.94
 # Among more covariates than rows: the range of a sparse prior's size, and a diffuse one's.
-_FEW, _SEVERAL, _MANY = 8, 20, 120
-_HEAVY_TAILS = 4
+_FEW, _SEVERAL, _MANY = 8, 20, 200
+_HEAVY_TAILS = 5
+_ROWS_AN_EFFECT = 30
 # The share of the lambda at which noise takes over that is used when there is no clear signal.
-_CAUTION = 0.5
+_CAUTION = 0.45
 # Signals, in standard errors, from the most that noise often reaches to one that it seldom does.
 _DOUBTFUL_SIGNAL = (2.6, 4.4)
 FLEXIBLE = Legendre(8, decay=1.0)
@@ -68,10 +69,11 @@ def choose_temperature(pilot: Pilot, n_positive: int, n: int, d: int) -> float:
     prevalence, size = n_positive / n, _useful_size(pilot, n, d)
     matched = matched_temperature(float(np.clip(pilot.auc.max(), 0.5, _HIGHEST_AUC)), prevalence)
     # Ranks carry less than a likelihood, so a few effects get less than the matched value. Many
-    # effects, or many covariates to search, need more to offset the prior's pull.
+    # effects get all of it, and more where rows are too few to offset the prior's pull.
     crowding = np.clip(np.log(size / 3) / np.log(_FEW / 3), 0, 1)
-    full = (0.7 * matched + crowding * (1 + 0.3 * matched)) * (1 + np.log1p(d / n) / 4)
-    full = min(full, 1.3 * (1 + matched_temperature(_HIGHEST_AUC, prevalence)))
+    scarcity = min(1, _ROWS_AN_EFFECT * size / (4 * n * prevalence * (1 - prevalence)))
+    full = (0.7 * matched + crowding * (0.3 * matched + scarcity)) * (1 + np.log1p(d / n) / 4)
+    full = min(full, 1 + matched_temperature(_HIGHEST_AUC, prevalence))
     # On noise, the luckiest of d covariates takes over once lambda * L_n, for a random score, has
     # a standard deviation near sqrt(2 size log d).
     deviation = 2 * np.sqrt(prevalence * (1 - prevalence) * (n + 1) / 12)
@@ -89,8 +91,8 @@ def choose_prior(pilot: Pilot, n: int, d: int) -> Prior:
     few = error[pilot.screened & (pilot.sizes <= 30)].min()
     diffuse = d > max(n, 300) and error[-1] < 0.85 * few and error[-1] < 1.5 * error.min()
     size = min(_MANY if diffuse else _useful_size(pilot, n, d), most)
-    # The data can size a small model, if they hold a signal; otherwise the prior holds it firm.
-    concentration = max(2, size**2 / 32, 4 * size * (1 - _trust(pilot)))
+    # Data with a signal can size a small model. A large one, left loose, would drift slowly.
+    concentration = max(2, 4 * size * min(1, max(size / 32, 1 - _trust(pilot))))
     # Where weak effects keep adding up, heavy tails would only let chance findings stand out.
     slab_df = None if diffuse else _HEAVY_TAILS
     return BetaBinomial(float(f"{size:.2g}"), float(f"{concentration:.2g}"), slab_df=slab_df)

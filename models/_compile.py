@@ -8,19 +8,18 @@ from typing import Any
 
 from numba import njit
 
-_OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "nogil": True,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-}
+# PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
+KERNEL_VERSION = 2
 
-kernel: Any = njit(**_OPTIONS | {"_nrt": True})
+
+def _compiler(**options: Any) -> Any:
+    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+
+kernel = _compiler(_nrt=True)
 # For inner loops. They allocate nothing, which lets Numba drop its reference counting.
-hot: Any = njit(**_OPTIONS | {"_nrt": False, "forceinline": True})
+hot = _compiler(_nrt=False, forceinline=True)
 # The same, for a body too large to be worth compiling again in each of its callers.
-called: Any = njit(**_OPTIONS | {"_nrt": False})
+called = _compiler(_nrt=False)
 # The same, where the order of a reduction may change so that it vectorises.
-reordering: Any = njit(
-    **_OPTIONS | {"_nrt": False, "fastmath": {"nnan", "nsz", "reassoc", "contract"}}
-)
+reordering = _compiler(_nrt=False, fastmath={"nnan", "nsz", "reassoc", "contract"})

@@ -12,10 +12,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from concordant.models._chain import draw_slab
-from concordant.models._compile import kernel
-
-# PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
-_KERNEL_VERSION = 1
+from concordant.models._compile import KERNEL_VERSION, kernel
 
 
 @kernel
@@ -90,7 +87,7 @@ def _compile_selection(op: _SelectionRV, node: Any) -> tuple[Any, int]:
     def draw(rng: Any, probability: Any, log_size: Any, log_weight: Any, forced: Any) -> Any:
         return draw_model(rng, probability, log_weight, forced)
 
-    return draw, _KERNEL_VERSION
+    return draw, KERNEL_VERSION
 
 
 @numba_core_rv_funcify.register(_SlabRV)
@@ -99,7 +96,7 @@ def _compile_slab(op: _SlabRV, node: Any) -> tuple[Any, int]:
     def draw(rng: Any, owner: Any, df: Any) -> Any:
         return draw_blocks(rng, owner, df)
 
-    return draw, _KERNEL_VERSION
+    return draw, KERNEL_VERSION
 
 
 def _broadcast(point: TensorVariable, size: Any) -> TensorVariable:

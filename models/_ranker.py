@@ -116,7 +116,7 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
         inverse_temperature: float | Auto = "auto",
         pos_label: Any = None,
         draws: int | Auto = "auto",
-        tune: int = 150,
+        tune: int = 120,
         chains: int = 4,
         budget: float = 100,
         n_jobs: int | None = None,

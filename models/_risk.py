@@ -13,11 +13,9 @@ from pytensor.tensor import TensorVariable
 
 from concordant._target import read_binary
 from concordant.models._chain import Design, additive_score
+from concordant.models._compile import KERNEL_VERSION
 from concordant.models._concordance import sorted_risk
 from concordant.models._parameters import check_number
-
-# PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
-_KERNEL_VERSION = 1
 
 
 class RankingRisk(Op):
@@ -55,7 +53,7 @@ def _compile_risk(op: RankingRisk, node: Apply, **kwargs: Any) -> tuple[Any, int
     def risk(score: Any, n_positive: Any) -> Any:
         return np.asarray(sorted_risk(np.ascontiguousarray(score), n_positive.item()))
 
-    return risk, _KERNEL_VERSION
+    return risk, KERNEL_VERSION
 
 
 @register_funcify_default_op_cache_key(AdditiveScore)
@@ -70,7 +68,7 @@ def _compile_score(op: AdditiveScore, node: Apply, **kwargs: Any) -> tuple[Any, 
         )
         return additive_score(design, np.ascontiguousarray(included), np.ascontiguousarray(theta))
 
-    return score, _KERNEL_VERSION
+    return score, KERNEL_VERSION
 
 
 def as_input(array: Any) -> TensorVariable:

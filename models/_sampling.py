@@ -33,7 +33,7 @@ from concordant.models._surrogate import dense_terms
 from concordant.models._verdict import Diagnosis, judge
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
-FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
+_FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
 _WATCHED_ROWS = 5
 # PyTensor's compiler and PyMC's set-up keep global state.
 _PYMC_LOCK = threading.Lock()
@@ -68,6 +68,27 @@ def _compress(
     return covariates, values
 
 
+class _SizeTrace(NDArray):
+    """A trace that needs nothing compiled or converted, since a callback keeps the draws."""
+
+    @classmethod
+    def of(cls, model: pm.Model) -> "_SizeTrace":
+        size = model["model_size"]
+        return cls(
+            model=model,
+            vars=[size],
+            fn=lambda included, theta: [np.count_nonzero(included)],
+            var_shapes={size.name: ()},
+            var_dtypes={size.name: np.int64},
+        )
+
+    def setup(self, draws: int, chain: int, sampler_vars: Any = None) -> None:
+        super().setup(draws, chain)
+
+    def record(self, point: Any, sampler_stats: Any = None, *, in_warmup: bool) -> None:
+        super().record(point, in_warmup=in_warmup)
+
+
 class _ChainRunner:
     """One chain, which can be extended and thinned."""
 
@@ -98,16 +119,6 @@ class _ChainRunner:
             if draw.draw_idx == last:
                 locked = _PYMC_LOCK.acquire()
 
-        # The draws are recorded above, so the trace needs no compiled function of the point.
-        size = self.model["model_size"]
-        shapes, dtypes = {size.name: ()}, {size.name: np.int64}
-        trace = NDArray(
-            model=self.model,
-            vars=[size],
-            fn=lambda included, theta: [np.count_nonzero(included)],
-            var_shapes=shapes,
-            var_dtypes=dtypes,
-        )
         _PYMC_LOCK.acquire()
         try:
             pm.sample(
@@ -118,7 +129,7 @@ class _ChainRunner:
                 step=self.step,
                 initvals=self.point,
                 random_seed=self.rng.spawn(1)[0],
-                trace=trace,
+                trace=_SizeTrace.of(self.model),
                 callback=record,
                 model=self.model,
                 quiet=True,
@@ -154,7 +165,7 @@ def _gather(problem: Problem, runners: list[_ChainRunner]) -> Run:
 def diagnose_run(run: Run, names: Any) -> Diagnosis:
     """Judge a run whose draws' covariates have these names."""
     traces = {"risk": run.risk, "model_size": run.draws.by_chain(run.draws.sizes)}
-    traces |= {f"score[{row}]": run.scores[..., i] for i, row in enumerate(run.watched)}
+    traces |= {f"the score of row {row}": run.scores[..., i] for i, row in enumerate(run.watched)}
     moves = [name.removesuffix("_tried") for name in run.stats if name.endswith("_tried")]
     acceptance = {
         move: run.stats[f"{move}_accepted"].sum() / tried
@@ -199,7 +210,7 @@ def sample_chains(
     """
     problem, step = parts_of(model).problem, ranking_steps(model)
     runners = [_ChainRunner(model, step, own) for own in rng.spawn(chains)]
-    first = extra = draws or max(FIRST_DRAWS // chains, 100)
+    first = extra = draws or max(_FIRST_DRAWS // chains, 100)
     most, thinning, cancelled = max(_MOST_DRAWS // chains, first), 1, threading.Event()
     size = problem.law.size_probability @ np.arange(len(problem.basis) + 1)
     per_draw = 400 + 32 * size * problem.design.start[-1] / len(problem.basis)
@@ -228,7 +239,7 @@ def sample_chains(
                 if shortfall <= 1:
                     return run
                 # Early estimates of the shortfall are rough, so no round trusts them far.
-                wanted = min(length * float(np.clip(1.1 * shortfall, 1.25, 5)), left)
+                wanted = min(length * float(np.clip(0.85 * shortfall, 1.2, 6)), left)
                 factor = int(np.ceil(wanted / most))
                 for runner in runners:
                     runner.thin(factor)

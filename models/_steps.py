@@ -11,7 +11,6 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 
-from concordant.models._chain import open_chain
 from concordant.models._jumps import MOVES
 from concordant.models._model import Parts, parts_of
 from concordant.models._parameters import check_number
@@ -112,8 +111,8 @@ class ModelJumpState(StepMethodState):
 class ModelJump(_RankingStep):
     """Move between models, changing the indicators together with their coefficients.
 
-    Each draw makes many exact Metropolis-Hastings moves: births, deaths and swaps of a covariate,
-    nudges of its coefficients and, with enough rows, leaps guided by a Gaussian surrogate. The
+    Each draw makes many exact Metropolis-Hastings moves: births, deaths and swaps of covariates,
+    exchanges and nudges of coefficients and, with enough rows, leaps guided by a Gaussian surrogate. The
     proposals are learned during tuning and fixed afterwards.
 
     Parameters
@@ -124,8 +123,8 @@ class ModelJump(_RankingStep):
         Multiplies the number of moves in a draw; raise it in place of thinning.
     model : pm.Model, optional
         A model from `ranking_model`; by default the one on the context stack.
-    rng : optional
-        A seed or generator. `pm.sample` sets its own.
+    **options
+        PyMC's usual ones, such as ``rng``, which `pm.sample` sets for each chain.
     """
 
     name = "model_jump"
@@ -135,8 +134,15 @@ class ModelJump(_RankingStep):
         f"{move}_{count}": (np.int64, []) for move in _ALL_MOVES for count in ("tried", "accepted")
     }
 
-    def __init__(self, vars: Any = None, **options: Any) -> None:
-        super().__init__(vars, **options)
+    def __init__(
+        self,
+        vars: Any = None,
+        *,
+        effort: float = 1.0,
+        model: pm.Model | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(vars, effort=effort, model=model, **options)
         self.tuning = Tuning.start(self.target)
         self.tune, self.warm_up = False, 0
 
@@ -148,10 +154,10 @@ class ModelJump(_RankingStep):
             self.tuning = Tuning.start(self.target)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        chain = open_chain(self.target, *self._read(point))
+        included, theta = self._read(point)
         warm_up = self.warm_up if self.tune else 0
-        tally = self.tuning.advance(self.target, chain, self.effort, warm_up, self.rng)
-        moved = {**point, self.names[0]: chain.included, self.names[1]: chain.theta}
+        tally = self.tuning.advance(self.target, included, theta, self.effort, warm_up, self.rng)
+        moved = {**point, self.names[0]: included, self.names[1]: theta}
         return moved, [dict(zip(self.stats_dtypes_shapes, tally.ravel().tolist(), strict=True))]
 
 
@@ -170,7 +176,7 @@ class CoefficientSlice(_RankingStep):
     ----------
     vars : list, optional
         The model's ``coefficient`` variable, which is also the default.
-    effort, model, rng
+    effort, model
         As in `ModelJump`.
     """
 

@@ -73,14 +73,14 @@ def _class_histograms(score: np.ndarray, n_positive: int) -> tuple[np.ndarray, n
     return cell, np.array(counts, dtype=float)
 
 
-def _pressure(score: np.ndarray, n_positive: int, bandwidth: float) -> np.ndarray:
+def pressure_on_rows(score: np.ndarray, n_positive: int, bandwidth: float) -> np.ndarray:
     """How fast the smoothed count of discordant pairs grows with each row's score."""
     cell, counts = _class_histograms(score, n_positive)
     density = gaussian_filter1d(counts, bandwidth / _CELL, mode="constant") / _CELL
     return np.r_[-density[1, cell[:n_positive]], density[0, cell[n_positive:]]]
 
 
-def _log_odds_slope(score: np.ndarray, n_positive: int) -> float:
+def log_odds_slope(score: np.ndarray, n_positive: int) -> float:
     """The slope of the log odds in the score, where the classes overlap."""
     counts = _class_histograms(score, n_positive)[1]
     width = 0.1 / _CELL
@@ -111,7 +111,7 @@ def fit_curvature(
         along += terms @ flat[part].astype(np.float32)
     # The ridge outweighs single precision's rounding, so the result is positive definite.
     hessian = gram - along @ along.T + np.diag(1e-5 * gram.diagonal() + 1e-12)
-    hessian *= target.pair_cost * _log_odds_slope(score, target.n_positive) / 2
+    hessian *= target.pair_cost * log_odds_slope(score, target.n_positive) / 2
 
     scale = np.sqrt(hessian.diagonal() + 1e-300)
     bounds = np.cumsum(widths) - widths
@@ -146,7 +146,7 @@ def fit_surrogate(
         own = additive_score(design, included, theta)
         if (spread := own.std()) > 0:
             positions.append(theta[terms] * np.repeat(included[members], widths) / spread)
-            push = _pressure(own / spread, n_positive, bandwidth)
+            push = pressure_on_rows(own / spread, n_positive, bandwidth)
             score, pressure, weights = score + own / spread, pressure + push, weights + abs(push)
     if not (weights.sum() > 1e-6 and score.std() > 0):
         return None

@@ -16,8 +16,8 @@ LEAST_ESS = 400.0
 MOST_ERROR = 0.011
 # Chains that agree within their error still fall this far apart about once in a hundred.
 MOST_SPREAD = 0.1
-_BATCHES = 8
-_LEAST_DRAWS = 2 * _BATCHES
+_BATCHES = 12
+_LEAST_DRAWS = 20
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
 from concordant.models._chain import additive_score, open_chain
 from concordant.models._evidence import log_evidence
-from concordant.models._jumps import jump, make_proposals
+from concordant.models._jumps import ATTEMPTS, jump, make_proposals
 from concordant.models._leaps import leap
 from concordant.models._problem import build_problem
 from concordant.models._slices import move_coefficients, redraw_length
@@ -129,15 +129,12 @@ def run_move(problem, move, included, steps=12_000):
     return np.mean(indicators, axis=0), np.mean(pairs) * problem.risk_per_pair
 
 
-def jumps(*shares):
+def jumps(*attempts):
     # Lopsided on purpose: exactness must not depend on the proposals.
-    proposals = make_proposals(
-        np.array([1.0, 5, 2, 3]), np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    )
-    tally = np.zeros((4, 2), dtype=np.int64)
-    return lambda target, chain, rng: jump(
-        target, chain, proposals, np.array(shares), 150, tally, rng
-    )
+    shares, appeal = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
+    shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
+    proposals, tally = make_proposals(shares, appeal, 6 - appeal, *shape), np.zeros((5, 2), int)
+    return lambda target, chain, rng: jump(target, chain, proposals, 150, tally, rng)
 
 
 def slices(target, chain, rng):
@@ -148,12 +145,16 @@ def slices(target, chain, rng):
 @pytest.mark.parametrize(
     ("move", "start", "reaches"),
     [
-        (jumps(0.5, 0.5, 0.0, 0.0), (0, 0, 0, 0), lambda m: True),
-        (jumps(0.0, 0.0, 1.0, 0.0), (1, 0, 1, 0), lambda m: sum(m) == 2),
-        (jumps(0.0, 0.0, 0.0, 1.0), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
+        (jumps("birth or death"), (0, 0, 0, 0), lambda m: True),
+        (jumps("toggle"), (0, 0, 0, 0), lambda m: True),
+        (jumps("swap"), (1, 0, 1, 0), lambda m: sum(m) == 2),
+        # An exchange only rearranges coefficients, so a nudge has to supply new ones.
+        (jumps("exchange", "nudge"), (1, 0, 1, 0), lambda m: sum(m) == 2),
+        (jumps("nudge"), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
+        (jumps("focused nudge"), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
         (slices, (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
     ],
-    ids=["birth and death", "swap", "nudge", "slice"],
+    ids=["birth or death", "toggle", "swap", "exchange", "nudge", "focused nudge", "slice"],
 )
 def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df):
     problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
@@ -201,6 +202,6 @@ def test_updates_do_not_drift_or_break_ties():
     target = build_problem(X, rng.random(50) < 0.5, FUNCTIONS, SpikeSlab(0.5), 20.0).target
     chain = open_chain(target, np.zeros(4, dtype=np.int8), rng.normal(size=8))
     for _ in range(300):
-        jumps(0.3, 0.3, 0.2, 0.2)(target, chain, rng)
+        jumps(*ATTEMPTS)(target, chain, rng)
         fresh = additive_score(target.design, chain.included, chain.theta)
         np.testing.assert_array_equal(chain.score, fresh)
