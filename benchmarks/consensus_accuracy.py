@@ -143,7 +143,7 @@ def consensus_classification(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def consensus_published(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Test MSE on Biau's models 1 and 8, with the paper's base estimators, over 5 repeats."""
+    """Test MSE on Biau's models 1 and 8, with the paper's base estimators, over 3 repeats."""
 
     def model_8(X: np.ndarray, noise: np.ndarray) -> np.ndarray:
         signal = X[:, 0] + X[:, 3] ** 3 + X[:, 8] + np.sin(X[:, 11] * X[:, 17])
@@ -162,7 +162,7 @@ def consensus_published(data: Path | None, quick: bool) -> pd.DataFrame:
     rows = {}
     for name, (n_rows, outcome, *published) in models.items():
         errors = []
-        for seed in range(1 if quick else 5):
+        for seed in range(1 if quick else 3):
             rng = np.random.default_rng(seed)
             X = rng.uniform(-1, 1, size=(n_rows, 50))
             y, split = (

@@ -31,7 +31,8 @@ _PRIOR_PRECISION = np.array([0, 0, 1 / 4, (0.3 / 0.5) ** 2, (0.1 / 0.5) ** 2])
 _OWN_DEGREES, _OWN_SCALE = 4, 1.2
 _EVALUATIONS = 14
 # Base estimators refitted on all rows absorb part of the residuals that their folds left.
-_KEPT_AFTER_REFIT = 0.8
+# The allowance for that fades as the squared z-score passes 50, or it would be a lasting bias.
+_REFIT_ALLOWANCE, _OVERWHELMING = 0.2, 50
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,8 @@ class CorrectionTuner:
         # Standard errors that a benefit must pass. Labels are noisier, and a ranking is fragile.
         bar = 1 if self.regression else 2
         trust = max(1 - bar**2 * variance / benefit**2, 0)
-        return float(_KEPT_AFTER_REFIT * trust * min(benefit / (curvature + 2), 1.25))
+        trust *= 1 - _REFIT_ALLOWANCE / (1 + benefit**2 / variance / _OVERWHELMING)
+        return float(trust * min(benefit / (curvature + 2), 1.25))
 
 
 def _penalty(vector: np.ndarray) -> tuple[float, np.ndarray]:

@@ -9,8 +9,8 @@ from concordant.combiners._scaling import soften_tails
 from concordant.combiners._spaces import MixedRule
 from concordant.combiners._stack import LinearStack, LogisticStack, Stack
 
-# Pairs of rows in one evaluation of the held-out error, over both halves.
-_TUNING_PAIRS = 16 * 10**6
+# Pairs of rows in one evaluation of the held-out error, and the fewest rows scored in it.
+_TUNING_PAIRS, _TUNING_ROWS = 16 * 10**6, 2000
 
 
 class StackedCobra(MixedRule):
@@ -31,7 +31,7 @@ class StackedCobra(MixedRule):
     stack_weights_ : ndarray of shape (n_estimators,)
         The stack's coefficients; for classes, those of the log-probabilities.
     correction_share_ : float
-        How much of the tuned correction is kept, from 0 (the stack alone) to 1.
+        How much of the tuned correction is kept, from 0 (the stack alone) to about 1.
     input_bandwidths_, estimator_bandwidths_ : ndarray
         In standard deviations, or for classes' predictions in probability. Smaller matters more.
     alpha_, beta_ : float
@@ -69,7 +69,9 @@ class StackedCobra(MixedRule):
         tuner = CorrectionTuner(
             self._stack, opinions, self._targets, points, self._folds, blocks, owners, typical
         )
-        rows = self._scored_rows(_TUNING_PAIRS, at_least=2000)
+        # Classes get half the effort: their base estimators are quicker, and they gain less.
+        thrift = 1 if self.classes_ is None else 2
+        rows = self._scored_rows(_TUNING_PAIRS // thrift, _TUNING_ROWS // thrift)
         self._corrections, self.correction_share_ = tuner.tune(rows)
 
         precision = np.mean([one.precision for one in self._corrections], axis=0)

@@ -72,7 +72,7 @@ def test_error_falls_with_n_though_every_estimator_is_inconsistent(rule):
     test = sample(1000, 1)
     small, medium, large = (risk(rule, sample(n, 0), test) for n in (100, 500, 2500))
     assert large < 0.7 * medium < 0.5 * small
-    assert large < 0.08 * ((test[1] - test[3][:, None]) ** 2).mean(axis=0).min()
+    assert large < 0.04 * ((test[1] - test[3][:, None]) ** 2).mean(axis=0).min()
 
 
 def test_the_default_rule_is_no_worse_than_ridge_where_stacking_is_right():
