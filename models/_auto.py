@@ -12,7 +12,7 @@ _HIGHEST_AUC = 0.94
 # Among more covariates than rows: the range of a sparse prior's size, and a diffuse one's.
 _FEW, _SEVERAL, _MANY = 8, 20, 200
 _HEAVY_TAILS = 5
-_ROWS_AN_EFFECT = 30
+_ROWS_AN_EFFECT = 50
 # The share of the lambda at which noise takes over that is used when there is no clear signal.
 _CAUTION = 0.45
 # Signals, in standard errors, from the most that noise often reaches to one that it seldom does.

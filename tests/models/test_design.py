@@ -16,7 +16,7 @@ SKEWED = RNG.lognormal(size=120)
 NAMES = ["auto", "linear", "trigonometric", "paper", "bspline"]
 
 
-def terms_of(X, dictionary="auto", at=None):
+def terms_of(X, dictionary="legendre", at=None):
     problem = build_problem(X, np.arange(len(X)) % 2, dictionary, SpikeSlab(), 1.0)
     values = problem.schema.read(X if at is None else at, problem.basis.columns)
     return problem.basis.terms(values, problem.schema.names)
@@ -28,7 +28,7 @@ def assert_same_span(terms, functions):
     np.testing.assert_allclose(fitted, functions, atol=1e-4)
 
 
-def test_the_default_is_orthogonal_polynomials_of_the_rank():
+def test_legendre_is_orthogonal_polynomials_of_the_rank():
     terms = terms_of(SKEWED[:, None])
     np.testing.assert_allclose(terms.T @ terms / 120, np.diag(np.arange(1.0, 5) ** -3), atol=1e-6)
     assert_same_span(terms, (rankdata(SKEWED)[:, None] / 120) ** np.arange(1, 5))

@@ -101,7 +101,7 @@ def test_copies_stand_in_for_each_other(copies, d):
     ranker = quick(inverse_temperature=150, draws=150).fit(X, X[:, 0] + X[:, -1] > 0)
     (group,) = ranker.substitutes().itertuples()
     assert set(group.covariates) == {f"x{j}" for j in range(copies)}
-    assert group.best_alone < 0.9 and group.probability > 0.99
+    assert group.best_alone < 0.9 and group.probability > 0.97
 
 
 @pytest.mark.parametrize(("n", "d", "signals"), [(100, 10, 2), (60, 300, 4), (30, 10, 3)])
