@@ -59,7 +59,7 @@ def selection(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def paper(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Guedj and Robbiano's synthetic test, 1,000 training and 2,000 test rows: means over repeats."""
+    """Guedj and Robbiano's synthetic test with 1,000 training and 2,000 test rows; 20 repeats."""
     rows = []
     for seed in range(2 if quick else 20):
         rng = np.random.default_rng(seed)
@@ -72,7 +72,7 @@ def paper(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def certificate(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Bounds at 95% confidence; in simulation, how often they lie below the AUC on 10,000 new rows."""
+    """Bounds at 95% confidence; in simulation, how often they are below the true AUC."""
     rows, held = {}, []
     X, y = sparse_truth(10_000, 40, seed=1000)
     for seed in range(3 if quick else 100):

@@ -1,6 +1,7 @@
 """The ranker's speed: against stock steps, at scale, and through each interface."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ import pytensor.tensor as pt
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import ranker_peers as peers
-from benchmarks.simulations import sparse_truth
+from benchmarks.simulations import graded_truth, sparse_truth
 from benchmarks.timing import limited, timed
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab, certify, compare_priors, ranking_model
@@ -73,9 +74,7 @@ def steps(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def _fit_at_scale(n: int, d: int, method: Any = peers.ranker) -> list[Any]:
-    import resource
-
-    X, y = sparse_truth(n + 200, d, seed=0) if n < d else sparse_truth(n + 20_000, d, seed=0)
+    X, y = sparse_truth(n + 200, d, seed=0) if n < d else graded_truth(n + 20_000, d, seed=0)
     fitted, seconds = timed(lambda: method(X[:n], y[:n]))
     ours = method is peers.ranker
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -84,7 +83,10 @@ def _fit_at_scale(n: int, d: int, method: Any = peers.ranker) -> list[Any]:
 
 
 def scale(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Default fits on large simulated tables: CPU seconds, the process's peak GiB, and test AUC."""
+    """Default fits on large simulated tables: CPU seconds, the process's peak GiB, and test AUC.
+
+    The wide tables have three effects, and the tall ones 25 of falling size.
+    """
     peers.warm_up()
     shrink, rows = 20 if quick else 1, {}
     shapes = [(200, 10_000), (200, 100_000), (10_000, 50), (100_000, 50)]
@@ -108,7 +110,7 @@ def cores(data: Path | None, quick: bool) -> pd.DataFrame:
     """Wall seconds of one default fit with n_jobs=1 and n_jobs=2."""
     peers.warm_up()
     rows = {}
-    for n, d in [(300, 300)] if quick else [(300, 5000), (3000, 150), (50_000, 50)]:
+    for n, d in [(300, 300)] if quick else [(300, 5000), (3000, 150), (200_000, 50)]:
         X, y = sparse_truth(n, d, seed=1, correlation=0.6)
         one, two = (_wall(partial(peers.ranker, X, y, n_jobs=jobs)) for jobs in (1, 2))
         rows[f"{n:,} x {d:,}"] = [one, two, one / two]

@@ -20,6 +20,15 @@ def sparse_truth(n: int, d: int, seed: int, correlation: float = 0.0) -> Sample:
 TRUE_COLUMNS = [0, 10, 19]
 
 
+def graded_truth(n: int, d: int, seed: int) -> Sample:
+    """Correlated normal covariates, half of which have curved effects, from strong to faint."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d)) + 0.6 * rng.standard_normal((n, 1))
+    k = np.arange(d // 2)
+    log_odds = np.sin(X[:, : k.size] + k) @ (1.5 * 0.82**k)
+    return X, rng.random(n) < expit(log_odds - log_odds.mean())
+
+
 def paper_chance(X: np.ndarray) -> np.ndarray:
     """P(Y = 1 | x) in Guedj and Robbiano's synthetic test."""
     return (X[:, 2] + 7 * X[:, 2] ** 2 + 8 * np.sin(np.pi * X[:, 4])) / 16

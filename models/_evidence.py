@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 from concordant.models._distributions import draw_blocks, draw_model
 from concordant.models._problem import Problem
 from concordant.models._slices import move_coefficients
+from concordant.models._threads import one_blas_thread
 from concordant.models._tuning import Tuning
 
 _CHAINS, _WARM_UP, _SETTLING = 4, 40, 8
@@ -57,5 +58,6 @@ def _climb(problem: Problem, rng: np.random.Generator) -> float:
 
 def log_evidence(problem: Problem, rng: np.random.Generator) -> tuple[float, float]:
     """Return log Z and its standard error, from independent climbs."""
-    climbs = [_climb(problem, own) for own in rng.spawn(_CHAINS)]
+    with one_blas_thread():
+        climbs = [_climb(problem, own) for own in rng.spawn(_CHAINS)]
     return float(np.mean(climbs)), float(np.std(climbs, ddof=1) / np.sqrt(_CHAINS))

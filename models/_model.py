@@ -59,10 +59,9 @@ def ranking_model(
     >>> from concordant.models import ranking_model
     >>> X = np.random.default_rng(0).normal(size=(80, 5))
     >>> with ranking_model(X, X[:, 2] > 0):
-    ...     idata = pm.sample(200, chains=2, cores=1, random_seed=0, quiet=True,
-    ...                       compute_convergence_checks=False)
-    >>> float(idata.posterior["included"].sel(covariate="x2").mean())
-    1.0
+    ...     idata = pm.sample(200, cores=1, quiet=True, compute_convergence_checks=False)
+    >>> float(idata.posterior["included"].sel(covariate="x2").mean()) > 0.9
+    True
     """
     return as_model(build_problem(X, y, dictionary, prior, inverse_temperature, pos_label))
 

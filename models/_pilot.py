@@ -15,6 +15,7 @@ from concordant.models._basis import ranges
 from concordant.models._chain import Design, additive_score
 from concordant.models._concordance import count_discordant, new_buckets
 from concordant.models._surrogate import dense_terms, term_products
+from concordant.models._threads import one_blas_thread
 
 _STEPWISE_SIZES = (1, 2, 4, 8)
 _SCREENED_SIZES = (10, 30, 100, 300)
@@ -75,6 +76,11 @@ def _stand_ins(
 
 
 def run_pilot(design: Design, n_positive: int) -> Pilot:
+    with one_blas_thread():
+        return _cross_validate(design, n_positive)
+
+
+def _cross_validate(design: Design, n_positive: int) -> Pilot:
     positives, negatives = _canonical_rows(design, n_positive)
     rows, d = np.r_[positives, negatives], design.codes.shape[0]
     design = design._replace(codes=np.ascontiguousarray(design.codes[:, rows]))

@@ -13,14 +13,11 @@ from contextlib import contextmanager
 from copy import copy, deepcopy
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 import pandas as pd
 import pymc as pm
-from joblib.parallel import get_active_backend
 from pymc.backends.ndarray import NDArray
 from pymc.step_methods.compound import CompoundStep
-from threadpoolctl import ThreadpoolController
 
 from concordant._limits import require_memory
 from concordant._progress import progress_bar
@@ -30,6 +27,7 @@ from concordant.models._model import parts_of
 from concordant.models._problem import Problem
 from concordant.models._steps import ranking_steps
 from concordant.models._surrogate import dense_terms
+from concordant.models._threads import count_threads, one_blas_thread
 from concordant.models._verdict import Diagnosis, judge
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
@@ -37,7 +35,6 @@ _FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
 _WATCHED_ROWS = 5
 # PyTensor's compiler and PyMC's set-up keep global state.
 _PYMC_LOCK = threading.Lock()
-_BLAS = ThreadpoolController()
 
 
 class Run(NamedTuple):
@@ -187,12 +184,6 @@ def _keeping_log_levels() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def _count_threads(n_jobs: int | None, chains: int) -> int:
-    # A worker of some outer parallel loop already has its share of the cores.
-    nested = get_active_backend()[0].nesting_level
-    return 1 if nested else min(chains, joblib.effective_n_jobs(n_jobs))
-
-
 def sample_chains(
     model: pm.Model,
     *,
@@ -213,24 +204,25 @@ def sample_chains(
     first = extra = draws or max(_FIRST_DRAWS // chains, 100)
     most, thinning, cancelled = max(_MOST_DRAWS // chains, first), 1, threading.Event()
     size = problem.law.size_probability @ np.arange(len(problem.basis) + 1)
-    per_draw = 400 + 32 * size * problem.design.start[-1] / len(problem.basis)
+    width = problem.design.start[-1] / len(problem.basis)
     with (
-        _BLAS.limit(limits=1),
+        one_blas_thread(),
         _keeping_log_levels(),
         progress_bar(progressbar, "Sampling", total=0, unit="draw") as bar,
-        ThreadPoolExecutor(_count_threads(n_jobs, chains), "concordant") as pool,
+        ThreadPoolExecutor(count_threads(n_jobs, chains), "concordant") as pool,
     ):
         try:
             while True:
                 kept = chains * (len(runners[0].records) + extra)
-                require_memory(kept * per_draw, f"Keeping {kept} draws of {size:.0f} covariates")
+                job = f"Keeping {kept} draws of {size:.0f} covariates"
+                require_memory(kept * (1000 + 32 * size * width), job)
                 bar.total += chains * (tune + extra)
                 jobs = {pool.submit(r.extend, tune, extra, cancelled, bar) for r in runners}
                 # Waiting in short spells lets Ctrl-C through, whichever thread it reaches.
                 while jobs:
                     done, jobs = wait(jobs, timeout=0.1)
-                    for job in done:
-                        job.result()
+                    for finished in done:
+                        finished.result()
                 run = _gather(problem, runners)
                 length, left = run.risk.shape[1], budget * first / thinning
                 if draws or length + 1 > left:
@@ -243,7 +235,7 @@ def sample_chains(
                 factor = int(np.ceil(wanted / most))
                 for runner in runners:
                     runner.thin(factor)
-                thinning *= factor
+                thinning, size = thinning * factor, run.draws.sizes.mean()
                 tune, extra = 0, max(1, int(wanted / factor) - length // factor)
         finally:
             cancelled.set()

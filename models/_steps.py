@@ -112,8 +112,8 @@ class ModelJump(_RankingStep):
     """Move between models, changing the indicators together with their coefficients.
 
     Each draw makes many exact Metropolis-Hastings moves: births, deaths and swaps of covariates,
-    exchanges and nudges of coefficients and, with enough rows, leaps guided by a Gaussian surrogate. The
-    proposals are learned during tuning and fixed afterwards.
+    exchanges and nudges of coefficients and, with enough rows, leaps guided by a Gaussian
+    surrogate. The proposals are learned during tuning and fixed afterwards.
 
     Parameters
     ----------

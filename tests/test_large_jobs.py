@@ -1,8 +1,10 @@
-"""Interrupts, nested loops and a Dask cluster."""
+"""Interrupts, nested loops, a Dask cluster and a memory cap."""
 
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import joblib
@@ -18,6 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 from concordant import ConsensusRegressor, GibbsRanker
 from concordant._progress import progress_bar
 from concordant.models import SpikeSlab, _sampling, compare_priors
+from concordant.models._threads import count_threads
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 5))
@@ -57,9 +60,9 @@ def test_a_parallel_search_gives_each_fit_one_thread_and_the_same_result():
     grid, ranker = {"inverse_temperature": [20, 200]}, GibbsRanker(n_jobs=-1, **QUICK)
     one, two = (GridSearchCV(ranker, grid, cv=2, n_jobs=n).fit(X, Y).cv_results_ for n in (1, 2))
     np.testing.assert_array_equal(one["mean_test_score"], two["mean_test_score"])
-    jobs = [joblib.delayed(_sampling._count_threads)(4, 4)] * 2
+    jobs = [joblib.delayed(count_threads)(4, 4)] * 2
     assert joblib.Parallel(2)(jobs) == [1, 1]
-    assert _sampling._count_threads(4, 4) == 4
+    assert count_threads(4, 4) == 4
 
 
 def test_the_progress_bar_is_off_inside_cross_validation():
@@ -99,3 +102,24 @@ def test_a_dask_cluster_gives_the_same_results():
     expected = work(None)
     pd.testing.assert_frame_equal(table, expected[0])
     np.testing.assert_allclose(predictions, expected[1])
+
+
+CAPPED = """
+import resource
+import numpy as np
+import pytest
+from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor, GibbsRanker
+
+X, y = np.broadcast_to(np.float32(1), (100_000, 100_000)), np.arange(100_000) % 2
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**28,) * 2)
+for estimator in (GibbsRanker, ConsensusClassifier, ConsensusFeatures, ConsensusRegressor):
+    with pytest.raises(MemoryError, match="set_memory_limit"):
+        estimator().fit(X, y)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_an_oversize_job_is_refused_under_a_memory_cap():
+    result = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
