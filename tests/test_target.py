@@ -144,3 +144,8 @@ def test_estimators_on_this_layer_pass_the_scikit_learn_checks(estimator, check)
 @pytest.mark.parametrize("estimator", [Regressor(), Classifier()])
 def test_column_names_are_checked_as_in_scikit_learn(estimator):
     check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+def test_labels_that_only_look_alike_are_refused():
+    with pytest.raises(ValueError, match="how an accent is encoded"):
+        read_labels(["caf\u00e9", "cafe\u0301", "tea"], 3)

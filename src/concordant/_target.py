@@ -1,5 +1,6 @@
 """Read class labels and numeric outcomes."""
 
+import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -42,9 +43,13 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     given = classes.tolist()
     if len(given) == 1:
         raise ValueError(f"y has only one class, {given[0]!r}; at least two are needed.")
-    spellings = Counter(str(label).strip() for label in given)
-    if alike := [label for label in given if spellings[str(label).strip()] > 1]:
-        raise ValueError(f"y has labels that differ only in spaces: {quote(alike)}. Strip them.")
+    spellings = [unicodedata.normalize("NFC", str(label).strip()) for label in given]
+    counts = Counter(spellings)
+    if alike := [label for label, text in zip(given, spellings, strict=True) if counts[text] > 1]:
+        raise ValueError(
+            "y has labels that differ only in spaces or in how an accent is encoded: "
+            f"{quote(alike)}. Strip them, and use Series.str.normalize('NFC')."
+        )
     return classes, codes
 
 
