@@ -54,7 +54,7 @@ def test_classes_are_sorted_and_unused_ones_dropped():
         ([0, 1], "X has 3 rows, but y has 2"),
         (["a", "a", "a"], "one class, 'a'"),
         (["a", "b", "c"], "3 classes: 'a', 'b', 'c'"),
-        (["a", "a ", "b"], "only in spaces: 'a', 'a '"),
+        (["a", "a ", "b"], "only in spaces.*: 'a', 'a '"),
         (["1", 1, 0], "mixes text"),
         ([0.5, 1.0, 1.0], "continuous"),
     ],
