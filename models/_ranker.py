@@ -118,7 +118,7 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
         draws: int | Auto = "auto",
         tune: int = 120,
         chains: int = 4,
-        budget: float = 100,
+        budget: float = 200,
         n_jobs: int | None = None,
         random_state: Any = None,
         progressbar: bool = True,
