@@ -33,6 +33,8 @@ from concordant.models._verdict import Diagnosis, judge
 # Draws over all chains: in the first round, and the most that are kept before thinning.
 _FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
 _WATCHED_ROWS = 5
+# The R-hat past which a first round is put down to too short a warm-up.
+_APART = 1.1
 # PyTensor's compiler and PyMC's set-up keep global state.
 _PYMC_LOCK = threading.Lock()
 
@@ -203,6 +205,7 @@ def sample_chains(
     runners = [_ChainRunner(model, step, own) for own in rng.spawn(chains)]
     first = extra = draws or max(_FIRST_DRAWS // chains, 100)
     most, thinning, cancelled = max(_MOST_DRAWS // chains, first), 1, threading.Event()
+    first_tune = tune
     size = problem.law.size_probability @ np.arange(len(problem.basis) + 1)
     width = problem.design.start[-1] / len(problem.basis)
     with (
@@ -227,9 +230,16 @@ def sample_chains(
                 length, left = run.risk.shape[1], budget * first / thinning
                 if draws or length + 1 > left:
                     return run
-                shortfall = diagnose_run(run, range(len(problem.basis))).shortfall
-                if shortfall <= 1:
+                diagnosis = diagnose_run(run, range(len(problem.basis)))
+                if (shortfall := diagnosis.shortfall) <= 1:
                     return run
+                apart = diagnosis.quantities["r_hat"].max() > _APART
+                if apart and tune and tune == first_tune and "leap" in diagnosis.acceptance:
+                    # Some chain fitted its surrogate before it had arrived. Warm up once more.
+                    for runner in runners:
+                        runner.records = []
+                    tune *= 3
+                    continue
                 # Early estimates of the shortfall are rough, so no round trusts them far.
                 wanted = min(length * float(np.clip(0.85 * shortfall, 1.2, 6)), left)
                 factor = int(np.ceil(wanted / most))

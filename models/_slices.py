@@ -1,4 +1,4 @@
-"""Moves within a model: elliptical slice moves on blocks, and a Gibbs draw of the length."""
+"""Moves within a model: slice moves and stretches of blocks, and a draw of the length."""
 
 import math
 
@@ -15,6 +15,7 @@ from concordant.models._chain import (
     draw_scale,
     draw_slab,
     list_active,
+    log_spherical,
     open_chain,
     pick,
     sum_of_squares,
@@ -53,6 +54,35 @@ def slice_blocks(target: Target, chain: Chain, moves: int, rng: np.random.Genera
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()
     return evaluations
+
+
+@kernel
+def stretch_block(target: Target, chain: Chain, rng: np.random.Generator) -> None:
+    """Try to rescale one block, picked by its squared length, against all the others.
+
+    When one covariate dominates, the others follow their prior, and only this move changes their
+    common scale quickly.
+    """
+    design, start, total, j, square = target.design, target.design.start, 0.0, -1, 0.0
+    for candidate in chain.active[: chain.size[0]]:
+        own = sum_of_squares(chain.theta[start[candidate] : start[candidate + 1]])
+        total += own
+        if rng.random() * total < own:
+            j, square = candidate, own
+    if j < 0:
+        return
+    block, growth = chain.theta[start[j] : start[j + 1]], 0.6 * rng.random() * rng.standard_normal()
+    new, stretched = chain.block[: block.size], square * math.exp(2 * growth)
+    for t in range(block.size):
+        new[t] = block[t] * math.exp(growth)
+    # The Jacobian, the odds of picking this block again, and the prior.
+    log_ratio = (block.size + 2) * growth - math.log((total - square + stretched) / total)
+    log_ratio += log_spherical(stretched, block.size, target.df)
+    log_ratio -= log_spherical(square, block.size, target.df)
+    limit = discordance_limit(target.pair_cost, chain.discordant[0], log_ratio, rng)
+    change_block(chain.trial, chain.score, design, j, block, new, chain.shift)
+    if accept(chain, target.n_positive, limit):
+        copy_into(block, new)
 
 
 @hot
@@ -98,7 +128,7 @@ def move_coefficients(
     redrawn: int,
     rng: np.random.Generator,
 ) -> tuple[int, float, float]:
-    """Apply all three in place, with `moves` slice moves on average.
+    """Apply all of these in place, with `moves` slice moves on average.
 
     Returns the evaluations made, and the final score's discordant pairs and standard deviation.
     """
@@ -106,5 +136,6 @@ def move_coefficients(
     active = np.empty(included.size, dtype=np.int64)
     redraw_length(target.design, active[: list_active(included, active)], theta, target.df, rng)
     chain = open_chain(target, included, theta)
+    stretch_block(target, chain, rng)
     evaluations = slice_blocks(target, chain, int(moves + rng.random()), rng)
     return evaluations, chain.discordant[0], chain.score.std()

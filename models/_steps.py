@@ -169,8 +169,8 @@ class CoefficientSliceState(StepMethodState):
 class CoefficientSlice(_RankingStep):
     """Move the coefficients within the current model; nothing needs tuning.
 
-    Each draw redraws their length, makes elliptical slice moves on a few included blocks, and
-    redraws excluded blocks from the prior.
+    Each draw redraws their length, stretches one included block, makes elliptical slice moves on
+    a few, and redraws excluded blocks from the prior.
 
     Parameters
     ----------

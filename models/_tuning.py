@@ -12,6 +12,7 @@ from concordant.models._compile import kernel
 from concordant.models._jumps import MOVES, Proposals, jump, make_proposals
 from concordant.models._leaps import Surrogate, leap
 from concordant.models._prospects import Prospects, conditional_prospects, marginal_prospects
+from concordant.models._slices import move_coefficients
 from concordant.models._surrogate import Curvature, fit_surrogate
 
 # With fewer rows than this the exact risk is about as cheap as its surrogate. Between the two
@@ -148,12 +149,17 @@ class Tuning:
         if progress < 0.15:
             # A warm start lets the chains part ways before they settle.
             target = target._replace(pair_cost=target.pair_cost * (0.25 + 5 * progress))
-        (jumps, leaps), greedy = self.workload(target, effort), progress < 0.3
+        # Leaps hold the coefficients' scale fixed, so a long run of them pauses to renew it.
+        spells = 1 if self.surrogate is None else math.ceil(effort)
+        (jumps, leaps), greedy = self.workload(target, effort / spells), progress < 0.3
         work = jumps, leaps, self.leap_length, greedy
         tally = _move(target, included, theta, self.proposals, self.surrogate, work, rng)
+        for _ in range(spells - 1):
+            move_coefficients(target, included, theta, 0.0, 0, rng)
+            tally += _move(target, included, theta, self.proposals, self.surrogate, work, rng)
         if warm_up:
             if self.surrogate is not None:
-                gain = (0.6 if greedy else 0.25) * (tally[-1, 1] / leaps - _LEAP_ACCEPTANCE)
+                gain = (0.6 if greedy else 0.25) * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
                 longest = 4 * self.surrogate.members.size
                 self.leap_length = float(np.clip(self.leap_length * np.exp(gain), 1, longest))
             self._learn(target, included, theta, warm_up)

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
-from truth import FUNCTIONS, enumerate_posterior, paper_mass, tiny_problem
+from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_problem
 
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
@@ -16,7 +16,7 @@ from concordant.models._evidence import log_evidence
 from concordant.models._jumps import ATTEMPTS, jump, make_proposals
 from concordant.models._leaps import leap
 from concordant.models._problem import build_problem
-from concordant.models._slices import move_coefficients, redraw_length
+from concordant.models._slices import move_coefficients, redraw_length, stretch_block
 from concordant.models._surrogate import fit_surrogate
 
 X, Y = tiny_problem()
@@ -185,6 +185,25 @@ def test_leaps_alone_are_exact(df):
     assert np.mean(accepted) > 3
     np.testing.assert_allclose(inclusion, truth.inclusion, atol=0.02)
     assert risk == pytest.approx(truth.risk, abs=0.001)
+
+
+@pytest.mark.parametrize("df", [None, 3.0])
+def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
+    # With the directions fixed, the lengths follow the prior's times exp(-lambda * L_n).
+    problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 30.0)
+    rng, target, directions = np.random.default_rng(0), problem.target, np.full((4, 2), 0.5**0.5)
+    chain = open_chain(target, np.array([1, 0, 1, 0], dtype=np.int8), directions.ravel().copy())
+    found = []
+    for _ in range(150_000):
+        stretch_block(target, chain, rng)
+        found.append(chain.theta[[0, 4]] * 2**0.5)
+    lengths = np.sqrt(rng.chisquare(2, (100_000, 2)))
+    if df:
+        lengths /= np.sqrt(rng.chisquare(df, lengths.shape) / df)
+    effects = sum(f(X[:, [0, 2]]) for f in FUNCTIONS)
+    weight = np.exp(-30 * sorted_risk(lengths @ effects.T, Y))
+    expected = weight @ np.log(lengths) / weight.sum()
+    np.testing.assert_allclose(np.log(found).mean(axis=0), expected, atol=0.15)
 
 
 def test_tuned_leaps_match_enumeration_on_many_rows():
