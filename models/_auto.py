@@ -17,6 +17,8 @@ _ROWS_AN_EFFECT = 50
 _CAUTION = 0.45
 # Signals, in standard errors, from the most that noise often reaches to one that it seldom does.
 _DOUBTFUL_SIGNAL = (2.6, 4.4)
+# Rows of the rarer class past which extra terms cost less than the pilot's sample can show.
+_PLENTY = 3000
 FLEXIBLE = Legendre(8, decay=1.0)
 
 
@@ -25,9 +27,9 @@ def _errors(pilot: Pilot) -> np.ndarray:
     return 1.01 - pilot.auc
 
 
-def prefers_flexible(smooth: Pilot, flexible: Pilot) -> bool:
-    """Whether the flexible dictionary cuts the error by enough to pay for its terms."""
-    return bool(_errors(flexible).min() < 0.95 * _errors(smooth).min())
+def prefers_flexible(smooth: Pilot, flexible: Pilot, rarer: int) -> bool:
+    """Whether the flexible dictionary pays for its terms, given the rarer class's rows."""
+    return rarer >= _PLENTY or bool(_errors(flexible).min() < 0.95 * _errors(smooth).min())
 
 
 def matched_temperature(auc: float, prevalence: float) -> float:
@@ -77,9 +79,7 @@ def choose_temperature(pilot: Pilot, n_positive: int, n: int, d: int) -> float:
     # On noise, the luckiest of d covariates takes over once lambda * L_n, for a random score, has
     # a standard deviation near sqrt(2 size log d).
     deviation = 2 * np.sqrt(prevalence * (1 - prevalence) * (n + 1) / 12)
-    cautious = min(
-        full, _CAUTION * np.sqrt(2 * max(1, min(_FEW, d / 12)) * np.log1p(d)) / deviation
-    )
+    cautious = _CAUTION * np.sqrt(2 * max(1, min(_FEW, d / 12)) * np.log1p(d)) / deviation
     return float(n * (cautious + _trust(pilot) * (full - cautious)))
 
 

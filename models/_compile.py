@@ -13,7 +13,8 @@ KERNEL_VERSION = 3
 
 
 def _compiler(**options: Any) -> Any:
-    return njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    options |= {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return njit(**options)
 
 
 kernel = _compiler(_nrt=True)

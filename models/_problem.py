@@ -102,7 +102,8 @@ def build_problem(
         pilot = run_pilot(design, n_positive)
     if is_auto(dictionary) and len(basis) <= n:
         flexible = build_design(values, schema, order, FLEXIBLE)
-        if prefers_flexible(pilot, other := run_pilot(flexible[0], n_positive)):
+        other = run_pilot(flexible[0], n_positive)
+        if prefers_flexible(pilot, other, min(n_positive, n - n_positive)):
             functions, (design, basis), pilot = FLEXIBLE, flexible, other
     chosen = prior if isinstance(prior, Prior) else choose_prior(pilot, n, len(basis))
     if isinstance(inverse_temperature, str):

@@ -41,8 +41,8 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
     ----------
     dictionary : str, Dictionary or list of callables
         The functions from which each effect is built. "legendre" is four polynomials of the
-        covariate's rank, and "auto" takes eight instead if a quick cross-validation on the
-        training rows favours them. The other names are "linear", "trigonometric", "bspline" and
+        covariate's rank, and "auto" takes eight if rows are plentiful or a quick cross-validation
+        on them favours that. The other names are "linear", "trigonometric", "bspline" and
         "paper". Callables are applied to arrays of raw values. A categorical column always gets
         one term for each level.
     prior : "auto" or Prior
