@@ -110,7 +110,7 @@ def cores(data: Path | None, quick: bool) -> pd.DataFrame:
     """Wall seconds of one default fit with n_jobs=1 and n_jobs=2."""
     peers.warm_up()
     rows = {}
-    for n, d in [(300, 300)] if quick else [(300, 5000), (3000, 150), (200_000, 50)]:
+    for n, d in [(300, 300)] if quick else [(300, 5000), (200_000, 50)]:
         X, y = sparse_truth(n, d, seed=1, correlation=0.6)
         one, two = (_wall(partial(peers.ranker, X, y, n_jobs=jobs)) for jobs in (1, 2))
         rows[f"{n:,} x {d:,}"] = [one, two, one / two]
