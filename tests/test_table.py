@@ -111,6 +111,16 @@ def test_random_tables_match_a_plain_encoding(seed):
         assert_array_equal(schema.read(take_rows(X, rows), columns), expected[rows][:, columns])
 
 
+@pytest.mark.parametrize("n_rows", [1, 4, 40, 400])
+@pytest.mark.parametrize("columns", [[0, 2], [1], [3, 1, 0], [3, 2, 1, 0], [0, 1, 2, 3]])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_columns_whose_names_look_like_patterns_are_picked_by_position(frame, columns, n_rows):
+    cells = {"*": [0.5, 1.5], "^.*$": ["b", "a"], "": [3, 4], "0": [True, False]}
+    X = frame({name: values * 200 for name, values in cells.items()})
+    expected = np.tile([[0.5, 1, 3, 1], [1.5, 0, 4, 0]], (200, 1))
+    assert_array_equal(read_table(X)[1].read(X[:n_rows], columns), expected[:n_rows, columns])
+
+
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float32, np.float64, object])
 @pytest.mark.parametrize("order", "CF")
 def test_read_only_arrays(dtype, order):

@@ -1,6 +1,6 @@
 """Reach the shape, names, rows and columns of a table, whichever library holds it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -11,8 +11,8 @@ from scipy import sparse
 type Table = np.ndarray | pd.DataFrame | nw.DataFrame[Any]
 type Positions = Sequence[int] | np.ndarray
 
-# Up to this many cells, converting a frame whole costs less than asking for its columns.
-_FEW_CELLS = 500
+# Up to these sizes, making an object of every cell costs less than asking for each column.
+_FEW_PANDAS_CELLS, _FEW_POLARS_ROWS = 500, 10
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64}
 
 
@@ -100,42 +100,44 @@ def column_labels(table: Table) -> list[Any] | None:
     return table.columns
 
 
-def take_columns(table: Table, positions: np.ndarray) -> Table:
-    """Select columns by position."""
-    if isinstance(table, pd.DataFrame):
-        return table.take(positions, axis=1)
-    return table[:, positions]
+def narrow(
+    table: Table, positions: np.ndarray, names: Sequence[str] | None
+) -> tuple[Table, np.ndarray]:
+    """Return a table in which some columns are quick to reach, and their positions in it.
 
-
-def unframe_if_small(table: Table) -> Table:
-    """Turn a small frame into an object array, which forgets its dtypes but is quick to index."""
-    if isinstance(table, np.ndarray) or table.shape[0] * table.shape[1] > _FEW_CELLS:
-        return table
-    if isinstance(table, pd.DataFrame):
-        return table.to_numpy(dtype=object)
-    return np.array([np.fromiter(row, dtype=object) for row in table.rows()])
-
-
-def numeric_block(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Convert at one stroke the columns that plainly hold numbers; return positions and values."""
-    n_rows, n_columns = table.shape
-    if isinstance(table, pd.DataFrame):
-        dtypes = table.dtypes.tolist()
-        # One dtype throughout is the usual wide table; this test is quicker than select_dtypes.
-        if dtypes[0].kind in "biuf" and dtypes == dtypes[:1] * n_columns:
-            return np.arange(n_columns), table.to_numpy(dtype=np.float64)
-        numbered = table.set_axis(pd.RangeIndex(n_columns), axis=1)
-        block = numbered.select_dtypes([np.number, bool], [np.timedelta64, np.complexfloating])
-        return block.columns.to_numpy(), block.to_numpy(dtype=np.float64)
+    A small frame becomes an object array, which forgets its dtypes. `names` are those of all the
+    columns, if known: polars selects fastest by name, but is slow to list them.
+    """
+    renumbered = np.arange(len(positions))
     if isinstance(table, nw.DataFrame):
-        kinds = table.schema.dtypes()
-        positions = np.flatnonzero([kind.is_float() or kind.is_integer() for kind in kinds])
-        if len(positions):
-            block = table if len(positions) == n_columns else table[:, positions]
-            return positions, np.asarray(block.to_numpy(), dtype=np.float64)
-    elif holds_numbers(table):
-        return np.arange(n_columns), np.asarray(table, dtype=np.float64)
-    return np.arange(0), np.empty((n_rows, 0))
+        frame = _take_columns(table, positions, names)
+        if len(frame) <= _FEW_POLARS_ROWS:
+            return np.array([np.fromiter(row, dtype=object) for row in frame.rows()]), renumbered
+        return frame, renumbered
+    if isinstance(table, pd.DataFrame):
+        if len(table) * table.shape[1] <= _FEW_PANDAS_CELLS:
+            return table.to_numpy(dtype=object), positions
+        if len(table) * len(positions) <= _FEW_PANDAS_CELLS:
+            return _take_columns(table, positions).to_numpy(dtype=object), renumbered
+    return table, positions
+
+
+def numeric_block(table: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Tell which of some columns plainly hold numbers, and convert those at one stroke."""
+    if isinstance(table, pd.DataFrame):
+        dtypes = table.dtypes.to_numpy()[positions].tolist()
+        numeric = np.array([dtype.kind in "biuf" for dtype in dtypes], dtype=bool)
+        if numeric.any():
+            return numeric, _take_columns(table, positions[numeric]).to_numpy(dtype=np.float64)
+    elif isinstance(table, nw.DataFrame):
+        dtypes = table.schema.dtypes()
+        numeric = np.array([dtype.is_float() or dtype.is_integer() for dtype in dtypes])[positions]
+        if numeric.any():
+            block = _take_columns(table, positions[numeric]).to_numpy()
+            return numeric, np.asarray(block, dtype=np.float64)
+    elif len(positions) and holds_numbers(block := _take_columns(table, positions)):
+        return np.ones(len(positions), dtype=bool), np.asarray(block, dtype=np.float64)
+    return np.zeros(len(positions), dtype=bool), np.empty((len(table), 0))
 
 
 def holds_numbers(values: np.ndarray) -> bool:
@@ -145,16 +147,30 @@ def holds_numbers(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf"
 
 
-def column_values(table: Table, position: int) -> tuple[np.ndarray, bool]:
-    """Return one column, and whether its dtype declares it categorical."""
+def column_values(table: Table, positions: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
+    """Yield some columns, each with whether its dtype declares it categorical."""
     if isinstance(table, np.ndarray):
-        return table[:, position], False
-    if isinstance(table, nw.DataFrame):
-        column = table[:, position]
-        return column.to_numpy(), column.dtype in (nw.Categorical, nw.Enum)
-    series = table.iloc[:, position]
+        return ((table[:, j], False) for j in positions.tolist())
+    if isinstance(table, pd.DataFrame):
+        return (_series_values(table.iloc[:, j]) for j in positions.tolist())
+    columns = _take_columns(table, positions).iter_columns()
+    return ((column.to_numpy(), column.dtype in (nw.Categorical, nw.Enum)) for column in columns)
+
+
+def _series_values(series: pd.Series) -> tuple[np.ndarray, bool]:
     if isinstance(series.dtype, pd.DatetimeTZDtype):
         series = series.dt.tz_convert(None)
     if isinstance(series.dtype, np.dtype):
         return series.to_numpy(), False
     return series.astype(object).to_numpy(), isinstance(series.dtype, pd.CategoricalDtype)
+
+
+def _take_columns(table: Any, positions: np.ndarray, names: Sequence[str] | None = None) -> Any:
+    if len(positions) == table.shape[1] and (positions == np.arange(len(positions))).all():
+        return table
+    if isinstance(table, pd.DataFrame):
+        return table.take(positions, axis=1)
+    if isinstance(table, nw.DataFrame):
+        names = names or table.columns
+        return table[:, [names[j] for j in positions.tolist()]]
+    return table[:, positions]

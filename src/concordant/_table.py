@@ -17,12 +17,11 @@ from concordant._containers import (
     as_table,
     column_labels,
     column_values,
+    narrow,
     numeric_block,
     row_index,
     table_shape,
-    take_columns,
     take_rows,
-    unframe_if_small,
 )
 
 __all__ = ["Schema", "read_table", "row_index", "table_shape", "take_rows"]
@@ -75,23 +74,14 @@ class Schema:
         """
         table = as_table(X)
         self._check_columns(table)
-        table = unframe_if_small(table)
-        if columns is None:
-            positions = np.arange(len(self.names))
-        else:
-            positions = np.asarray(columns, dtype=np.intp)
-            if not len(positions):
-                return np.empty((len(table), 0))
-            table = unframe_if_small(take_columns(table, positions))
-        plain = np.flatnonzero(self._is_plain[positions])
-        if len(plain) == len(positions):
-            done, block = numeric_block(table)
-        elif len(plain):
-            done, block = numeric_block(take_columns(table, plain))
-            done = plain[done]
-        else:
-            done, block = plain, np.empty((len(table), 0))
-        return self._fill(table, positions, done, block)
+        positions = np.arange(len(self.names)) if columns is None else np.asarray(columns, np.intp)
+        if not len(positions):
+            return np.empty((len(table), 0))
+        table, places = narrow(table, positions, self.names if self.named else None)
+        done = self._is_plain[positions]
+        numeric, block = numeric_block(table, places[done])
+        done[done.nonzero()] = numeric
+        return self._fill(table, places, positions, done, block)
 
     def describe(self, estimator: Any) -> None:
         """Set `n_features_in_` and `feature_names_in_` on an estimator, as scikit-learn does."""
@@ -135,15 +125,21 @@ class Schema:
         return plain
 
     def _fill(
-        self, table: Table, positions: np.ndarray, done: np.ndarray, block: np.ndarray
+        self,
+        table: Table,
+        places: np.ndarray,
+        positions: np.ndarray,
+        done: np.ndarray,
+        block: np.ndarray,
     ) -> np.ndarray:
-        """Complete `block`, which holds the table's columns `done`, with its other columns."""
+        """Return the columns `positions`, found at `places`. `block` holds those marked `done`."""
         values = block
-        if len(done) < len(positions):
-            values = np.empty(table.shape)
+        if not done.all():
+            values = np.empty((len(table), len(positions)))
             values[:, done] = block
-            for i in _others(done, len(positions)):
-                values[:, i] = self._read_column(column_values(table, i)[0], int(positions[i]))
+            rest = np.flatnonzero(~done)
+            for i, (cells, _) in zip(rest, column_values(table, places[rest]), strict=True):
+                values[:, i] = self._read_column(cells, int(positions[i]))
         if np.isinf(values).any():
             names = [self.names[j] for j in positions[np.isinf(values).any(axis=0)]]
             raise ValueError(
@@ -173,7 +169,7 @@ class Schema:
         if self.named and labels == self._labels:
             return
         n_columns = table.shape[1]
-        if labels == list(range(n_columns)) and not self.numbered:
+        if labels is not None and not self.numbered and labels == list(range(n_columns)):
             labels = None  # The default labels of pandas name nothing.
         if self.named and labels is not None:
             names = _names(labels)
@@ -214,11 +210,13 @@ def read_table(X: Any) -> tuple[np.ndarray, Schema]:
     n_columns = table.shape[1]
     labels = column_labels(table)
     names = tuple(map("x{}".format, range(n_columns))) if labels is None else _names(labels)
-    done, block = numeric_block(table)
-    learned = {}
-    for j in _others(done, n_columns):
-        cells, declared = column_values(table, j)
-        learned[j] = learn_column(cells, names[j], declared)
+    positions = np.arange(n_columns)
+    done, block = numeric_block(table, positions)
+    rest = positions[~done]
+    learned = {
+        j: learn_column(cells, names[j], declared)
+        for j, (cells, declared) in zip(rest.tolist(), column_values(table, rest), strict=True)
+    }
     schema = Schema(
         names,
         levels={j: levels for j, (_, levels) in learned.items() if levels},
@@ -227,18 +225,12 @@ def read_table(X: Any) -> tuple[np.ndarray, Schema]:
         named=labels is not None,
         numbered=labels is not None and set(map(type, labels)) == {int},
     )
-    values = schema._fill(table, np.arange(n_columns), done, block)
+    values = schema._fill(table, positions, positions, done, block)
     suspects = np.flatnonzero(np.isnan(values[0]))
     empty = frozenset(suspects[np.isnan(values)[:, suspects].all(axis=0)].tolist())
     return values, replace(
         schema, empty=empty, dates=schema.dates - empty, durations=schema.durations - empty
     )
-
-
-def _others(positions: np.ndarray, n_columns: int) -> list[int]:
-    others = np.ones(n_columns, dtype=bool)
-    others[positions] = False
-    return np.flatnonzero(others).tolist()
 
 
 def _names(labels: list[Any]) -> tuple[str, ...]:
