@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from joblib import cpu_count, effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
@@ -18,10 +19,7 @@ from concordant.combiners._arrays import read_vector
 from concordant.combiners._defaults import TableModel, default_classifiers, default_regressors
 from concordant.combiners._encoding import Indicators
 from concordant.combiners._engine import Combiner
-from concordant.combiners._members import (
-    STACK_METHODS,
-    Member,
-)
+from concordant.combiners._members import STACK_METHODS, Member
 from concordant.combiners._rules import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
 from concordant.combiners._stacked import StackedCobra
 
@@ -108,6 +106,7 @@ class Ensemble(BaseEstimator):
         pairs, combiner = self._base_estimators(classify, seed), self._new_combiner(classify)
         n_rows, n_columns = table_shape(X)
         self._require_memory(n_rows, n_columns)
+        X = _consolidated(X)
         values, self._schema = read_table(X)
         self._schema.describe(self)
         self._indicators = Indicators(values, self._schema)
@@ -203,6 +202,7 @@ class Ensemble(BaseEstimator):
 
     def _queries(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the combiner's inputs and the base predictions for the rows of `X`."""
+        X = _consolidated(X)
         inputs = self._indicators(self._schema.read(X))
         rows = np.arange(len(inputs))  # taking them copies, in case an estimator writes to X
         predictions = [member.predict(take_rows(X, rows)) for member in self._members]
@@ -220,3 +220,11 @@ def combine(combiner: Combiner, inputs: np.ndarray, predictions: np.ndarray) -> 
     """Return a fitted combiner's predictions, or for classes its probabilities."""
     method = combiner.predict if combiner.classes_ is None else combiner.predict_proba
     return method(inputs, predictions)
+
+
+def _consolidated(X: Any) -> Any:
+    """Copy a pandas frame, which merges its columns of one dtype into one block.
+
+    `read_csv` gives a block a column, and each selection of rows would pay for every block.
+    """
+    return X.copy() if isinstance(X, pd.DataFrame) else X

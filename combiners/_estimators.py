@@ -35,7 +35,7 @@ class _Consensus(ExplainedEnsemble):
         classify = is_classifier(self)
         training = self._read_training(X, y, groups, classify=classify, method=self.stack_method)
         splits = partition(self.cv, X, training.y, training.groups, classify, training.seed)
-        members, parts = fit_members(training.members, X, training.y, splits, self.n_jobs)
+        members, parts = fit_members(training.members, training.X, training.y, splits, self.n_jobs)
         predictions = in_row_order(splits, parts)
         self._keep(members, fit_combiner(training, slice(None), predictions))
         if classify:
