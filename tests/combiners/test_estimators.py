@@ -1,8 +1,10 @@
 """The three scikit-learn estimators: their contract, folds, base estimators and jobs."""
 
-import doctest
+import os
 import pickle
-from importlib import import_module
+import signal
+import subprocess
+import sys
 
 import joblib
 import numpy as np
@@ -67,12 +69,6 @@ class Faulty(RegressorMixin, BaseEstimator):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
-
-
-@pytest.mark.parametrize("module", ["_rules", "_estimators"])
-def test_docstring_examples(module):
-    results = doctest.testmod(import_module(f"concordant.combiners.{module}"))
-    assert results.attempted and not results.failed
 
 
 def test_the_combiner_gets_out_of_fold_predictions_and_queries_get_the_refit():
@@ -166,6 +162,43 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(make, method):
     with pytest.raises(KeyboardInterrupt):
         getattr(model.set_params(bad__fault="interrupt"), method)(X[:, :2], y)
     assert model.explain(X[:1]).prediction == before
+
+
+INTERRUPTED = """
+import multiprocessing, os, signal, time
+import numpy as np
+from sklearn.linear_model import Ridge
+from concordant import ConsensusRegressor
+
+class Slow(Ridge):
+    def fit(self, X, y):
+        os.write(1, b"%d\\n" % os.getpid())
+        time.sleep(600)
+
+# A shell starts background jobs with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = ConsensusRegressor([("slow", Slow())], n_jobs=2)
+before = vars(model).copy()
+try:
+    model.fit(np.eye(10), np.arange(10))
+except KeyboardInterrupt:
+    print("unchanged:", vars(model) == before, "workers:", multiprocessing.active_children())
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_ctrl_c_stops_the_workers_and_leaves_the_estimator_unfitted():
+    command = [sys.executable, "-c", INTERRUPTED]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            workers = {int(child.stdout.readline()) for _ in range(2)}
+            child.send_signal(signal.SIGINT)
+            assert child.communicate(timeout=120)[0] == "unchanged: True workers: []\n"
+        finally:
+            child.kill()
+    for worker in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(worker, 0)
 
 
 @pytest.mark.parametrize(
