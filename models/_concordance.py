@@ -5,8 +5,8 @@ scores higher than its positive row, and a tie counts one half.
 
 The count is exact and takes linear time. Only the range where the classes overlap holds
 discordant pairs, so that range is cut into buckets: pairs in different buckets are counted from
-a histogram, and the few that share a bucket are compared one by one. When ties or outliers crowd
-a bucket, sorting takes over.
+a histogram, and the few that share a bucket are compared one by one. When outliers or near ties
+crowd a bucket, sorting takes over.
 """
 
 import numpy as np
@@ -17,10 +17,13 @@ from concordant.models._compile import hot, kernel, reordering
 _CROWDED = 24
 
 
+type Buckets = tuple[np.ndarray, np.ndarray]
+
+
 @kernel
-def new_buckets(n: int) -> np.ndarray:
+def new_buckets(n: int) -> Buckets:
     """Allocate the scratch space that `count_discordant` needs for `n` rows."""
-    return np.empty((5, n + 4), dtype=np.uint32)
+    return np.zeros(n + 1), np.zeros((6, n + 4), dtype=np.uint32)
 
 
 @kernel
@@ -47,55 +50,71 @@ def _overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
 
 
 @hot
-def count_discordant(score: np.ndarray, n_positive: int, limit: float, work: np.ndarray) -> float:
+def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: Buckets) -> float:
     """Count discordant pairs, or return infinity as soon as they are known to exceed `limit`."""
-    n = score.size
     low, high = _overlap(score[:n_positive], score[n_positive:])
     if low > high:
         return 0.0
-    top = n  # the last bucket of the overlap
-    width = (top - 1) / (high - low)
+    # The loops have no branches on the data, which the processor could not predict.
+    (kept, work), one, n = buckets, np.uint32(1), np.uint64(0)
+    for i in range(np.uint64(n_positive)):
+        kept[n] = score[i]
+        n += np.uint64(score[i] <= high)
+    split = n
+    for i in range(np.uint64(n_positive), np.uint64(score.size)):
+        kept[n] = score[i]
+        n += np.uint64(score[i] >= low)
+    width = n / (high - low)
     if not 0 < width < np.inf:
-        return _count_by_sorting(score[:n_positive], score[n_positive:])
+        return _count_by_sorting(kept[:split], kept[split:n])
 
-    # Bucket 0 holds only negatives below every positive; bucket top + 1 only the reverse.
+    # By row: its bucket, the positive put there before it, and whether those so far differ.
+    bucket, previous, mixed = work[0], work[1], work[2]
+    # By bucket: its last positive, and the number of positives in lower ones.
+    last, below, doubtful = work[3], work[4], work[5]
     for i in range(n):
-        work[0, i] = np.int32(min(max((score[i] - low) * width + 1.0, 0.0), top + 1.0))
-    # Row 1 becomes the number of positives below each bucket; rows 2 and 3 chain its members.
-    for b in range(top + 3):
-        work[1, b] = 0
-    for i in range(n_positive):
-        b = work[0, i]
-        work[1, b + np.uint32(1)] += 1
-        work[3, i] = work[2, b]
-        work[2, b] = i
+        bucket[i] = np.int32((kept[i] - low) * width)
+    for b in range(n + np.uint64(2)):
+        below[b] = 0
+    for i in range(split):
+        b = bucket[i]
+        other, company = last[b], below[b + one]
+        previous[i], last[b], below[b + one] = other, i, company + one
+        mixed[i] = np.uint32(company > 0) * (mixed[other] | np.uint32(kept[other] != kept[i]))
     total = np.uint32(0)
-    for b in range(top + 3):
-        total += work[1, b]
-        work[1, b] = total
+    for b in range(n + np.uint64(2)):
+        total += below[b]
+        below[b] = total
 
-    certain, doubtful, sharing = np.int64(0), np.int64(0), np.uint64(0)
-    for i in range(np.uint64(n_positive), np.uint64(n)):
-        b = work[0, i]
-        below = np.int64(work[1, b])
-        beside = np.int64(work[1, b + np.uint32(1)]) - below
-        certain += below
-        doubtful += beside
-        work[4, sharing] = i
-        sharing += np.uint64(beside > 0)
+    certain, sharing = np.int64(0), np.uint64(0)
+    for i in range(split, n):
+        lower, upper = below[bucket[i]], below[bucket[i] + one]
+        certain += np.int64(lower)
+        doubtful[sharing] = i
+        sharing += np.uint64(upper > lower)
     if certain > limit:
         return np.inf
-    if doubtful > _CROWDED * n:
-        return _count_by_sorting(score[:n_positive], score[n_positive:])
 
-    twice = 0
+    # One comparison settles a bucket whose positives are all equal.
+    twice, comparisons, left = np.int64(0), np.int64(0), np.uint64(0)
     for position in range(sharing):
-        i = work[4, position]
-        b = work[0, i]
-        other = work[2, b]
-        for _ in range(work[1, b + np.uint32(1)] - work[1, b]):
-            twice += (score[other] < score[i]) + (score[other] <= score[i])
-            other = work[3, other]
+        i = doubtful[position]
+        b = bucket[i]
+        other, company = last[b], np.int64(below[b + one]) - np.int64(below[b])
+        unsettled = np.int64(mixed[other]) * company
+        twice += (company - unsettled) * ((kept[other] < kept[i]) + (kept[other] <= kept[i]))
+        comparisons += unsettled
+        doubtful[left] = i
+        left += np.uint64(unsettled > 0)
+    if comparisons > _CROWDED * n:
+        return _count_by_sorting(kept[:split], kept[split:n])
+    for position in range(left):
+        i = doubtful[position]
+        b = bucket[i]
+        other = last[b]
+        for _ in range(below[b + one] - below[b]):
+            twice += (kept[other] < kept[i]) + (kept[other] <= kept[i])
+            other = previous[other]
     return certain + twice / 2
 
 
