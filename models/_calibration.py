@@ -16,7 +16,7 @@ from concordant.models._draws import Draws
 from concordant.models._problem import Problem
 
 # Draws times rows to look at. With many rows the correction is small, so few draws serve.
-_CELLS, _LEAST_DRAWS = 500_000, 16
+_CELLS, _LEAST_DRAWS = 200_000, 16
 # The least slope, in log odds per standard deviation: the probabilities must keep the ranking.
 _LEAST_SLOPE = 0.01
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from concordant.models._compile import called, hot, kernel
-from concordant.models._concordance import count_discordant, new_buckets
+from concordant.models._concordance import Buckets, count_discordant, new_buckets
 
 
 class Design(NamedTuple):
@@ -48,7 +48,7 @@ class Chain(NamedTuple):
     trial: np.ndarray
     shift: np.ndarray
     block: np.ndarray
-    buckets: np.ndarray
+    buckets: Buckets
 
 
 @hot
@@ -160,13 +160,23 @@ def make_lottery(weights: np.ndarray) -> Lottery:
     return Lottery(cumulative, np.searchsorted(cumulative, steps, side="right"))
 
 
+# Tickets this far apart, modulo one, visit a lottery's items more evenly than random ones do.
+STRIDE = (5**0.5 - 1) / 2
+
+
 @hot
-def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
-    u = rng.random()
-    item = lottery.guide[int(u * lottery.guide.size)]
-    while lottery.cumulative[item] <= u:
+def winner(lottery: Lottery, ticket: float) -> int:
+    """Return the item that holds a ticket in [0, 1]."""
+    ticket *= 1 - 2**-52
+    item = lottery.guide[int(ticket * lottery.guide.size)]
+    while lottery.cumulative[item] <= ticket:
         item += 1
     return item
+
+
+@hot
+def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
+    return winner(lottery, rng.random())
 
 
 @hot
@@ -224,3 +234,24 @@ def draw_slab(block: np.ndarray, df: float, rng: np.random.Generator) -> None:
     scale = draw_scale(0.0, 0, df, rng)
     for t in range(block.size):
         block[t] = scale * rng.standard_normal()
+
+
+@called
+def draw_length(
+    target: Target, active: np.ndarray, theta: np.ndarray, factor: float, rng: np.random.Generator
+) -> float:
+    """Draw a new `factor`, given included coefficients `factor * theta`; the risk ignores it."""
+    start, square, count = target.design.start, 0.0, 0
+    for j in active:
+        own, width = sum_of_squares(theta[start[j] : start[j + 1]]), start[j + 1] - start[j]
+        square += own / draw_scale(own * factor**2, width, target.df, rng) ** 2
+        count += width
+    return math.sqrt(2 * rng.standard_gamma(count / 2) / square) if square > 0 else factor
+
+
+@hot
+def rescale(design: Design, active: np.ndarray, theta: np.ndarray, factor: float) -> None:
+    """Multiply the included coefficients, which leaves a chain's score stale."""
+    for j in active:
+        for t in range(design.start[j], design.start[j + 1]):
+            theta[t] *= factor

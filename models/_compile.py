@@ -9,7 +9,7 @@ from typing import Any
 from numba import njit
 
 # PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
-KERNEL_VERSION = 3
+KERNEL_VERSION = 4
 
 
 def _compiler(**options: Any) -> Any:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from concordant.models._chain import (
+    STRIDE,
     Chain,
     Lottery,
     Target,
@@ -28,6 +29,7 @@ from concordant.models._chain import (
     pick,
     pick_weighted,
     sum_of_squares,
+    winner,
 )
 from concordant.models._compile import called, hot
 
@@ -168,12 +170,16 @@ def _exchange(
 
 @hot
 def _choose(
-    chain: Chain, proposals: Proposals, attempt: int, rng: np.random.Generator
+    chain: Chain, proposals: Proposals, attempt: int, ticket: float, rng: np.random.Generator
 ) -> tuple[int, int, float]:
     """Pick who leaves and who comes, or (-1, -1); and the log odds of picking the way back."""
     k, old, new, log_ratio = chain.size[0], -1, -1, 0.0
     if attempt >= _TOGGLE:
-        j = pick_weighted(proposals.focus, rng)
+        j = (
+            winner(proposals.focus, ticket)
+            if attempt == _TOGGLE
+            else pick_weighted(proposals.focus, rng)
+        )
         if chain.included[j]:
             return j, (-1 if attempt == _TOGGLE else j), 0.0
         return -1, (j if attempt == _TOGGLE else -1), 0.0
@@ -206,8 +212,11 @@ def jump(
 ) -> None:
     """Attempt moves, counting in a row of `tally` for each of MOVES those tried and accepted."""
     start, included, forced = target.design.start, chain.included, target.forced
+    ticket = rng.random()
     for _ in range(attempts):
         attempt = pick_weighted(proposals.attempt, rng)
+        if attempt == _TOGGLE:
+            ticket = (ticket + STRIDE) % 1
         if attempt == _TRADE:
             a, b = pick_weighted(proposals.focus, rng), pick_weighted(proposals.focus, rng)
             a, b = (a, b) if included[a] else (b, a)
@@ -216,7 +225,7 @@ def jump(
                 continue
             move, moved = _EXCHANGE, _exchange(target, chain, proposals.mean, a, b, rng)
         else:
-            old, new, log_ratio = _choose(chain, proposals, attempt, rng)
+            old, new, log_ratio = _choose(chain, proposals, attempt, ticket, rng)
             if max(old, new) < 0 or (old >= 0 and old != new and forced[old]):
                 continue
             move = _NUDGE if old == new else _BIRTH if old < 0 else _DEATH if new < 0 else _SWAP

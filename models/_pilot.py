@@ -1,8 +1,9 @@
 """A quick cross-validation of linear stand-ins for the ranker, on the training rows.
 
 The stand-ins are ridge regressions on a few covariates chosen one after another, and on more and
-more of those that are strongest on their own. All choosing happens inside the folds. The pilot
-draws no random numbers and ignores the order of the rows, so every seed gets the same answer.
+more of those that are strongest on their own, up to all of them. All choosing happens inside the
+folds. The pilot draws no random numbers and ignores the order of the rows, so every seed gets the
+same answer.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 from concordant.models._basis import ranges
 from concordant.models._chain import Design, additive_score
 from concordant.models._concordance import count_discordant, new_buckets
-from concordant.models._surrogate import dense_terms, term_products
+from concordant.models._terms import dense_terms, term_products
 from concordant.models._threads import one_blas_thread
 
 _STEPWISE_SIZES = (1, 2, 4, 8)
@@ -22,6 +23,8 @@ _SCREENED_SIZES = (10, 30, 100, 300)
 # Ridge penalties, as multiples of a row's mean sum of squares.
 _PENALTIES = (0.3, 3.0)
 _MOST_ROWS_A_CLASS, _MOST_TERMS = 1000, 1500
+# The stand-in on all covariates is left out if its kernel takes more multiplications than this.
+_MOST_PRODUCTS = 4e10
 
 
 class Pilot(NamedTuple):
@@ -40,16 +43,38 @@ def _canonical_rows(design: Design, n_positive: int) -> list[np.ndarray]:
     return [rows[key[rows].argsort(kind="stable")][:_MOST_ROWS_A_CLASS] for rows in classes]
 
 
+def _solve(gram: np.ndarray, right: np.ndarray, n: int) -> Iterator[np.ndarray]:
+    """Yield the solution of the normal equations for n rows, under each penalty."""
+    gram = gram.astype(np.float64)
+    for penalty in _PENALTIES:
+        ridge = max(penalty / n, 1e-5) * gram.trace() + 1e-30
+        factor = cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False)
+        yield cho_solve(factor, right, check_finite=False).astype(np.float32)
+
+
 def _ridge(train: np.ndarray, target: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the coefficients for each penalty; `train` has a row a term."""
-    primal = len(train) <= target.size
-    gram = (train @ train.T if primal else train.T @ train).astype(np.float64)
-    for penalty in _PENALTIES:
-        ridge = max(penalty / target.size, 1e-5) * gram.trace() + 1e-30
-        factor = cho_factor(gram + ridge * np.eye(len(gram)), check_finite=False)
-        right = train @ target if primal else target
-        solution = cho_solve(factor, right, check_finite=False).astype(np.float32)
-        yield solution if primal else train @ solution
+    if len(train) <= target.size:
+        return _solve(train @ train.T, train @ target, target.size)
+    return (train @ weights for weights in _solve(train.T @ train, target, target.size))
+
+
+def _kernel(design: Design) -> np.ndarray:
+    """The rows' inner products over all terms."""
+    d, n = design.codes.shape
+    kernel = np.zeros((n, n))
+    for part in np.array_split(np.arange(d), min(d, 1 + design.start[-1] // _MOST_TERMS)):
+        terms = dense_terms(design, part, np.arange(n)).astype(np.float64)
+        terms -= terms.mean(axis=1, keepdims=True)
+        kernel += terms.T @ terms
+    return kernel / max(kernel.max(), 1e-300)
+
+
+def _kernel_scores(kernel: np.ndarray, held: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
+    """The held-out scores of the stand-in on all covariates."""
+    centred = kernel[:, ~held] - kernel[:, ~held].mean(axis=1, keepdims=True)
+    gram = centred[~held] - centred[~held].mean(axis=0)
+    return [centred[held] @ weights for weights in _solve(gram, target, target.size)]
 
 
 def _stand_ins(
@@ -87,7 +112,11 @@ def _cross_validate(design: Design, n_positive: int) -> Pilot:
     label, widths = np.arange(rows.size) < positives.size, np.diff(design.start)
     stepwise = [size for size in _STEPWISE_SIZES if size < d] or [1]
     screened = sorted({min(size, d) for size in _SCREENED_SIZES})
-    sizes = np.array(stepwise + screened)
+    affordable = d > max(rows.size, screened[-1]) and (
+        float(design.start[-1]) * rows.size**2 <= _MOST_PRODUCTS
+    )
+    kernel = _kernel(design) if affordable else None
+    sizes = np.array(stepwise + screened + [d] * affordable)
     kinds = np.arange(sizes.size) >= len(stepwise)
     noise = float(np.sqrt((rows.size + 1) / (12 * positives.size * negatives.size)))
     n_folds = min(5, positives.size, negatives.size)
@@ -110,7 +139,10 @@ def _cross_validate(design: Design, n_positive: int) -> Pilot:
         scale = max(np.abs(train - centre).max(), np.float32(1e-30))
         parts = (train - centre) / scale, test / scale, contrast[~held].astype(np.float32)
         ahead, work = int(label[held].sum()), new_buckets(held.sum())
-        for i, scores in enumerate(_stand_ins(*parts, widths[best], [stepwise, screened])):
+        stand_ins = list(_stand_ins(*parts, widths[best], [stepwise, screened]))
+        if kernel is not None:
+            stand_ins.append(_kernel_scores(kernel, held, contrast[~held]))
+        for i, scores in enumerate(stand_ins):
             wrong[i] += [count_discordant(s.astype(float), ahead, np.inf, work) for s in scores]
         pairs += ahead * (held.sum() - ahead)
     return Pilot(sizes, kinds, 1 - wrong.min(axis=1) / pairs, noise)

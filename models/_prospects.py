@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from concordant.models._chain import Target, additive_score
-from concordant.models._surrogate import log_odds_slope, pressure_on_rows, term_products
+from concordant.models._smoothing import forces
+from concordant.models._terms import term_products
 
 
 class Prospects(NamedTuple):
@@ -46,8 +47,9 @@ def conditional_prospects(
         score, size = additive_score(design, included, theta), np.count_nonzero(included)
         if not (scale := score.std()) > 0:
             continue
-        pressure = target.pair_cost * pressure_on_rows(score / scale, n_positive, 0.5 * n**-0.2)
-        curvature = log_odds_slope(score / scale, n_positive) / 2 * np.abs(pressure).sum()
+        felt = forces(score / scale, 0.35 * n**-0.2, n_positive)
+        pressure = target.pair_cost * felt.pressure
+        curvature = target.pair_cost * felt.expected_bend.sum()
         variance = 1 / (1 + curvature / scale**2 * spread)
         mean = -variance * term_products(design, everyone, pressure - pressure.mean()) / scale
         log_odds = np.add.reduceat(mean**2 / variance + np.log(variance), design.start[:-1]) / 2

@@ -12,12 +12,14 @@ from concordant.models._chain import (
     change_block,
     copy_into,
     discordance_limit,
+    draw_length,
     draw_scale,
     draw_slab,
     list_active,
     log_spherical,
     open_chain,
     pick,
+    rescale,
     sum_of_squares,
 )
 from concordant.models._compile import hot, kernel
@@ -86,23 +88,6 @@ def stretch_block(target: Target, chain: Chain, rng: np.random.Generator) -> Non
 
 
 @hot
-def redraw_length(
-    design: Design, active: np.ndarray, theta: np.ndarray, df: float, rng: np.random.Generator
-) -> None:
-    """Rescale the included coefficients, whose length the risk ignores. Scores go stale."""
-    start, square, count = design.start, 0.0, 0
-    for j in active:
-        own, width = sum_of_squares(theta[start[j] : start[j + 1]]), start[j + 1] - start[j]
-        square += own / draw_scale(own, width, df, rng) ** 2
-        count += width
-    if square > 0:
-        stretch = math.sqrt(2 * rng.standard_gamma(count / 2) / square)
-        for j in active:
-            for t in range(start[j], start[j + 1]):
-                theta[t] *= stretch
-
-
-@hot
 def redraw_excluded(
     design: Design,
     included: np.ndarray,
@@ -134,7 +119,8 @@ def move_coefficients(
     """
     redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
     active = np.empty(included.size, dtype=np.int64)
-    redraw_length(target.design, active[: list_active(included, active)], theta, target.df, rng)
+    active = active[: list_active(included, active)]
+    rescale(target.design, active, theta, draw_length(target, active, theta, 1.0, rng))
     chain = open_chain(target, included, theta)
     stretch_block(target, chain, rng)
     evaluations = slice_blocks(target, chain, int(moves + rng.random()), rng)

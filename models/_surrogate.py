@@ -1,7 +1,7 @@
 """Fitting the Gaussian surrogate that leaps walk on, from draws of the warm-up.
 
-Its slope is the draws' mean gradient of a smoothed risk. Its curvature is the risk's expected
-Hessian, a weighted covariance of the terms that, unlike the observed one, is never indefinite.
+The draws give each row's score a mean and a spread. The surrogate has the slope and the curvature
+of the risk averaged over that spread, which is the quadratic that fits the posterior's bulk best.
 Nothing here affects what the sampler converges to, only how fast.
 """
 
@@ -9,118 +9,126 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.ndimage import gaussian_filter1d
 
 from concordant.models._basis import ranges
-from concordant.models._chain import Design, Target, additive_score, make_lottery
-from concordant.models._compile import kernel
-from concordant.models._leaps import Surrogate
+from concordant.models._chain import Lottery, Target, additive_score, make_lottery
+from concordant.models._smoothing import Forces, forces
+from concordant.models._terms import dense_terms, term_products
+from concordant.models._walk import Surrogate
 
-# Scores, in standard deviations about their mean, are binned on this grid.
-_GRID, _REACH = 1024, 6.0
-_CELL = 2 * _REACH / _GRID
-_NEIGHBOURS = 3
+_NEIGHBOURS = 6
 # The least canonical correlation, roughly, at which two covariates move together.
-_COLLINEAR = 0.45
+_COLLINEAR = 0.4
+_SWAPS = 2.0
+# Rows behind a rough curvature, and behind a close one.
+_MOST_ROWS = (10_000, 200_000)
 _ROWS_AT_ONCE = 4096
 
 
-class Curvature(NamedTuple):
-    members: np.ndarray
-    hessian: np.ndarray
-    neighbours: np.ndarray
+class _Bulk(NamedTuple):
+    """Where some draws lie, each scaled onto the plane `gauge @ position = 1`."""
+
+    positions: np.ndarray
+    gauge: np.ndarray
+    score: np.ndarray  # each row's mean
+    forces: Forces
 
 
-@kernel
-def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each term of these covariates, its sum over the rows with the given weights."""
-    codes, table, layout, start = design
-    products = np.zeros((start[covariates + 1] - start[covariates]).sum())
-    by_level, at = np.empty(weights.size), 0
-    for j in covariates:
-        offset, n_levels = layout[j, 0], layout[j, 1]
-        by_level[:n_levels] = 0
-        for i in range(weights.size):
-            by_level[codes[j, i]] += weights[i]
-        for t in range(start[j + 1] - start[j]):
-            total = 0.0
-            for level in range(n_levels):
-                total += by_level[level] * table[np.uint64(offset + t * n_levels + level)]
-            products[at] = total
-            at += 1
-    return products
+def _locate(
+    target: Target, members: np.ndarray, draws: list[tuple[np.ndarray, np.ndarray]]
+) -> _Bulk | None:
+    design, n_positive = target.design, target.n_positive
+    widths = np.diff(design.start)[members]
+    terms = ranges(design.start[members], widths)
+    scores, positions = [], []
+    for included, theta in draws:
+        score = additive_score(design, included, theta)
+        if (spread := score.std()) > 0:
+            scores.append(((score - score.mean()) / spread).astype(np.float32))
+            positions.append(theta[terms] * np.repeat(included[members], widths) / spread)
+    if not scores:
+        return None
+    mean = np.mean(scores, axis=0, dtype=float)
+
+    # Only the scale where the classes overlap matters to the risk, so the gauge measures that.
+    weight = np.abs(forces(mean, 0.2, n_positive).pressure)
+    if not weight.sum() > 1e-6:
+        return None
+    weight /= weight.sum()
+    gauge = term_products(design, members, weight * (mean - weight @ mean))
+    heights = np.array(positions) @ gauge
+    if not heights.mean() > 0:
+        return None
+    gauge, heights = gauge / heights.mean(), heights / heights.mean()
+    kept = np.flatnonzero(heights > 0.3)
+    level = np.array([(scores[i] - weight @ scores[i]) / heights[i] for i in kept], np.float32)
+    mean, variance = level.mean(axis=0, dtype=float), level.var(axis=0, dtype=float)
+    # Few draws cover little of the cone, so they are smoothed more.
+    floor = mean.size**-0.2 * (0.12 + 0.4 / kept.size)
+    blur = np.sqrt(0.8 * variance + 0.2 * (weight @ variance) + floor**2)
+    on_plane = np.array(positions)[kept] / heights[kept, None]
+    return _Bulk(on_plane, gauge, mean, forces(mean, blur, n_positive))
 
 
-@kernel
-def dense_terms(design: Design, covariates: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Spell out these covariates' terms on these rows, one row of the result a term."""
-    codes, table, layout, start = design
-    terms = np.empty(((start[covariates + 1] - start[covariates]).sum(), rows.size), np.float32)
-    at = 0
-    for j in covariates:
-        own = codes[j][rows]
-        for t in range(start[j + 1] - start[j]):
-            levels = table[layout[j, 0] + t * layout[j, 1] :]
-            for i in range(rows.size):
-                terms[at, i] = levels[own[i]]
-            at += 1
-    return terms
-
-
-def _class_histograms(score: np.ndarray, n_positive: int) -> tuple[np.ndarray, np.ndarray]:
-    cell = np.clip((score - score.mean() + _REACH) / _CELL, 0, _GRID - 1).astype(np.intp)
-    counts = [np.bincount(part, minlength=_GRID) for part in np.split(cell, [n_positive])]
-    return cell, np.array(counts, dtype=float)
-
-
-def pressure_on_rows(score: np.ndarray, n_positive: int, bandwidth: float) -> np.ndarray:
-    """How fast the smoothed count of discordant pairs grows with each row's score."""
-    cell, counts = _class_histograms(score, n_positive)
-    density = gaussian_filter1d(counts, bandwidth / _CELL, mode="constant") / _CELL
-    return np.r_[-density[1, cell[:n_positive]], density[0, cell[n_positive:]]]
-
-
-def log_odds_slope(score: np.ndarray, n_positive: int) -> float:
-    """The slope of the log odds in the score, where the classes overlap."""
-    counts = _class_histograms(score, n_positive)[1]
-    width = 0.1 / _CELL
-    level = gaussian_filter1d(counts[1], width, mode="constant") @ counts[0]
-    slope = gaussian_filter1d(counts[1], width, order=1, mode="constant") @ counts[0] / _CELL
-    return float(np.clip(-2 * slope / (level + 1e-12), 0.1, 20))
-
-
-def fit_curvature(
-    target: Target, members: np.ndarray, score: np.ndarray, weights: np.ndarray, most_rows: int
-) -> Curvature:
-    """Estimate the Hessian at a score, from each row's mean absolute pressure."""
-    n = score.size
-    # Systematic sampling: rows far from the overlap, or past `most_rows`, stand for several.
-    chance = np.minimum(1, weights * min(most_rows, 2 * n) / weights.sum())
-    rows = np.flatnonzero(np.diff(np.floor(np.r_[0, np.cumsum(chance)] + 0.5)))
-    root = np.sqrt(weights[rows] / chance[rows])
+def _curvature(target: Target, members: np.ndarray, bulk: _Bulk, close: bool) -> np.ndarray:
+    """The Hessian of lambda * L_n: with the labels' own noise if `close`, else as expected."""
+    design, n = target.design, bulk.score.size
+    expected = bulk.forces.expected_bend
+    expected += 1e-9 * expected.max() + 1e-300
+    bend = bulk.forces.bend if close and n <= _MOST_ROWS[True] else expected
     # Any increasing function of the score ranks alike, so such directions have no curvature.
-    rank = (score[rows].argsort().argsort() + 0.5) / rows.size
-    flat = np.linalg.qr(np.c_[score[rows], legvander(2 * rank - 1, 3)] * root[:, None])[0]
-    widths = np.diff(target.design.start)[members]
-    gram, along = np.zeros((widths.sum(), widths.sum())), np.zeros((widths.sum(), flat.shape[1]))
-    for first in range(0, rows.size, _ROWS_AT_ONCE):
-        part = slice(first, first + _ROWS_AT_ONCE)
-        terms = dense_terms(target.design, members, rows[part])
-        terms *= root[part].astype(np.float32)
-        gram += terms @ terms.T
-        along += terms @ flat[part].astype(np.float32)
-    # The ridge outweighs single precision's rounding, so the result is positive definite.
-    hessian = gram - along @ along.T + np.diag(1e-5 * gram.diagonal() + 1e-12)
-    hessian *= target.pair_cost * log_odds_slope(score, target.n_positive) / 2
+    rank = (bulk.score.argsort().argsort() + 0.5) / n
+    root = np.sqrt(expected)[:, None]
+    flat = np.linalg.qr(np.c_[bulk.score, legvander(2 * rank - 1, 3)] * root)[0]
+    along = np.column_stack([term_products(design, members, x) for x in (flat * root).T.copy()])
+    along, flat = along.astype(np.float32), (flat / root).astype(np.float32)
 
-    scale = np.sqrt(hessian.diagonal() + 1e-300)
-    bounds = np.cumsum(widths) - widths
-    square = (hessian / scale / scale[:, None]) ** 2
-    affinity = np.maximum.reduceat(np.maximum.reduceat(square, bounds), bounds, axis=1)
-    np.fill_diagonal(affinity, 0)
+    # Systematic sampling: rows far from the overlap, or past the most, stand for several.
+    chance = np.minimum(1, np.abs(bend) * min(_MOST_ROWS[close], 4 * n) / np.abs(bend).sum())
+    chosen = np.diff(np.floor(np.r_[0, np.cumsum(chance)] + 0.5)) > 0
+    hessian, size = np.zeros((len(along), len(along))), np.zeros(len(along))
+    for sign in (1, -1):
+        rows = np.flatnonzero(chosen & (sign * bend > 0))
+        for first in range(0, rows.size, _ROWS_AT_ONCE):
+            part = rows[first : first + _ROWS_AT_ONCE]
+            terms = dense_terms(design, members, part) - along @ flat[part].T
+            terms *= np.sqrt(sign * bend[part] / chance[part]).astype(np.float32)
+            gram = terms @ terms.T
+            hessian += sign * gram
+            size += gram.diagonal()
+    if bend is not expected:
+        scale = np.sqrt(size + 1e-300)
+        values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+        vectors = vectors * np.sqrt(np.maximum(values, 0)) * scale[:, None]
+        hessian = vectors @ vectors.T
+    # The ridge outweighs single precision's rounding, so the result is positive definite.
+    return target.pair_cost * (hessian + np.diag(1e-5 * size + 1e-12))
+
+
+def _affinity(precision: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Roughly the squared correlation of each member with each entry of the others."""
+    scale = np.sqrt(precision.diagonal())
+    square = (precision / scale / scale[:, None]) ** 2
+    affinity = np.add.reduceat(square, np.flatnonzero(np.diff(owner, prepend=-1)))
+    affinity[owner, np.arange(owner.size)] = 0
+    return affinity
+
+
+def _plan_moves(
+    affinity: np.ndarray, owner: np.ndarray, inclusion: np.ndarray, forced: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, Lottery]:
+    """Return the neighbours, the moves and their lottery."""
     nearest = np.argsort(-affinity, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    close = np.take_along_axis(affinity, nearest, axis=1) > _COLLINEAR**2
-    return Curvature(members, hessian, np.where(close, nearest, -1))
+    closeness = np.take_along_axis(affinity, nearest, axis=1)
+    neighbours = np.where(closeness > _COLLINEAR**2, nearest, -1)
+    # Uncertain covariates need the most visits; sure ones need their coefficients moved.
+    chance = np.diag(np.sqrt(inclusion * (1 - inclusion)) + 0.1 * inclusion + 0.07)
+    # Rivals are swapped as often as they are alike and just one of them is in.
+    a, b = np.nonzero(neighbours >= 0)[0], owner[neighbours[neighbours >= 0]]
+    either = inclusion[a] + inclusion[b] - 2 * inclusion[a] * inclusion[b]
+    worth = _SWAPS * np.minimum(closeness[neighbours >= 0], 1) * either * ~(forced[a] | forced[b])
+    np.maximum.at(chance, (np.minimum(a, b), np.maximum(a, b)), worth)
+    return neighbours, np.argwhere(chance), make_lottery(chance[chance > 0])
 
 
 def fit_surrogate(
@@ -128,53 +136,37 @@ def fit_surrogate(
     members: np.ndarray,
     draws: list[tuple[np.ndarray, np.ndarray]],
     inclusion: np.ndarray,
-    curvature: Curvature | None,
-    most_rows: int,
-) -> tuple[Surrogate, Curvature] | None:
+    curvature: np.ndarray | None,
+    close: bool,
+) -> tuple[Surrogate, np.ndarray] | None:
     """Fit to draws of (indicators, coefficients); `curvature` is computed unless given.
 
+    A `close` fit suits draws that have reached the posterior; a rough one leads there more safely.
     Returns None when the draws say nothing: their scores are constant, or have no overlap.
     """
-    design, n_positive = target.design, target.n_positive
-    n = design.codes.shape[1]
-    widths = np.diff(design.start)[members]
-    terms = ranges(design.start[members], widths)
-    # Few draws cover little of the cone, so they are smoothed more.
-    bandwidth = n**-0.2 * (0.3 + 0.5 / len(draws))
-    positions, score, pressure, weights = [], np.zeros(n), np.zeros(n), np.zeros(n)
-    for included, theta in draws:
-        own = additive_score(design, included, theta)
-        if (spread := own.std()) > 0:
-            positions.append(theta[terms] * np.repeat(included[members], widths) / spread)
-            push = pressure_on_rows(own / spread, n_positive, bandwidth)
-            score, pressure, weights = score + own / spread, pressure + push, weights + abs(push)
-    if not (weights.sum() > 1e-6 and score.std() > 0):
+    bulk = _locate(target, members, draws)
+    if bulk is None or not np.abs(bulk.forces.pressure).sum() > 1e-6:
         return None
-    score, pressure, weights = (total / len(positions) for total in (score, pressure, weights))
-    centre = np.mean(positions, axis=0)
-    gauge = term_products(design, members, score - score.mean())
-    if not gauge @ centre > 0:
-        return None
-    gauge /= gauge @ centre
     if curvature is None:
-        curvature = fit_curvature(target, members, score, weights + 1e-9 * weights.max(), most_rows)
+        curvature = _curvature(target, members, bulk, close)
+    gauge, centre = bulk.gauge, bulk.positions.mean(axis=0)
+    widths = np.diff(target.design.start)[members]
 
     # Make both slope and curvature blind to the length of the centre, as the risk is.
-    bent = curvature.hessian @ centre
-    hessian = (
-        curvature.hessian - np.outer(bent, gauge) - np.outer(gauge, bent - gauge * (bent @ centre))
-    )
-    slope = target.pair_cost * term_products(design, members, pressure)
+    bent = curvature @ centre
+    hessian = curvature - np.outer(bent, gauge) - np.outer(gauge, bent - gauge * (bent @ centre))
+    slope = target.pair_cost * term_products(target.design, members, bulk.forces.pressure)
     slope -= gauge * (slope @ centre)
     # Off the plane the true energy is that of u / height. To first order it falls by this much
     # for each unit of height, and the narrower the slack, the less the remainder matters.
-    offsets = np.array(positions) - centre
+    offsets = bulk.positions - centre
     free = float(inclusion[members] @ widths) + 1
     fall = ((offsets @ hessian) * offsets).sum() / (len(offsets) - 1) if len(offsets) > 4 else free
     slack = 0.25 / np.sqrt(free)
     linear = gauge * (slack**-2 + min(fall, 2 * free)) - slope
-    # Uncertain covariates need the most visits; sure ones need their coefficients moved.
-    p = inclusion[members]
+    owner = np.repeat(np.arange(members.size), widths)
+    prior_variance = np.mean(bulk.positions[bulk.positions != 0] ** 2)
+    affinity = _affinity(curvature + np.eye(owner.size) / prior_variance, owner)
     surrogate = Surrogate(
         members,
         np.r_[0, np.cumsum(widths)],
@@ -182,7 +174,7 @@ def fit_surrogate(
         linear,
         gauge,
         slack,
-        curvature.neighbours,
-        make_lottery(np.sqrt(p * (1 - p)) + 0.1 * p + 0.07),
+        owner,
+        *_plan_moves(affinity, owner, inclusion[members], target.forced[members]),
     )
     return surrogate, curvature

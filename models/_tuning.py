@@ -10,25 +10,31 @@ from concordant.models._basis import ranges
 from concordant.models._chain import Target, open_chain
 from concordant.models._compile import kernel
 from concordant.models._jumps import MOVES, Proposals, jump, make_proposals
-from concordant.models._leaps import Surrogate, leap
+from concordant.models._leaps import leap
 from concordant.models._prospects import Prospects, conditional_prospects, marginal_prospects
-from concordant.models._slices import move_coefficients
-from concordant.models._surrogate import Curvature, fit_surrogate
+from concordant.models._surrogate import fit_surrogate
+from concordant.models._walk import Surrogate
 
 # With fewer rows than this the exact risk is about as cheap as its surrogate. Between the two
 # counts, the surrogate is faithful enough only with several rows for each term.
-_ROWS_TO_LEAP, _ROWS_A_TERM = (320, 1200), 6
+_ROWS_TO_LEAP, _ROWS_A_TERM = (320, 1200), 3
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
-# How often to make each of the jumps' ATTEMPTS.
-_SHARES = np.array([0.25, 0.08, 0.12, 0.25, 0.2, 0.1])
+# How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
+_SHARES = np.array(
+    [
+        [0.6, 0.05, 0.04, 0.04, 0.02, 0.01],
+        [0.25, 0.08, 0.12, 0.25, 0.2, 0.1],
+        [0.08, 0.03, 0.1, 0.55, 0.08, 0.1],
+    ]
+)
 # Shares of newcomers picked by their prospects, their visits, their own strength and the prior.
 _APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
-# Covariates that are included less often than this are no concern of the focus.
+# Covariates that are included little more often than most are no concern of the focus.
 _MINOR = 0.03
 # Warm-up draws that the starting proposals count for.
-_PRIOR_DRAWS = 5.0
-_LEAP_ACCEPTANCE = 0.52
+_PRIOR_DRAWS = 15.0
+_LEAP_ACCEPTANCE = 0.55
 _KINDS = len(MOVES) + 1
 _JUMPS_A_LEAP = 0.3
 
@@ -61,11 +67,13 @@ def _aim(
         weight + weight.mean() / 4,
     )
     appeal = np.dot(_APPEAL, [part / max(part.sum(), 1e-300) for part in parts])
-    major = np.maximum(inclusion - _MINOR, 0)
+    crowd = min(_MINOR + 1.5 * np.median(inclusion), 0.3)
+    major = (inclusion > crowd) * (inclusion - _MINOR)
     focus = marginal.chance**2 / np.sum(marginal.chance**2) + 2 * major * (1.1 - inclusion)
     # A large model has no leading few, and needs the moves for its crowd.
-    leading = min(1, 0.1 + 2 * (major.sum() + 1) / (inclusion.sum() + 1))
-    return make_proposals(_SHARES * np.repeat([1, leading], 3), appeal, focus, mean, sd)
+    leading = (major.sum() + 1) / (inclusion.sum() + 1)
+    shares = [np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T]
+    return make_proposals(np.array(shares), appeal, focus, mean, sd)
 
 
 @kernel
@@ -99,7 +107,7 @@ class Tuning:
     visits: np.ndarray
     moments: np.ndarray  # sums of the included coefficients and of their squares
     surrogate: Surrogate | None = None
-    curvature: Curvature | None = None
+    curvature: np.ndarray | None = None
     window: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
     leap_length: float = 4.0
     typical_size: float = 10.0
@@ -127,7 +135,7 @@ class Tuning:
             if self.surrogate is not None:
                 leaps = 1 + 1500 / n + 3 * min(members, 4 + 2 * size) / self.leap_length
             if members == d or self.surrogate is None:
-                jumps = min(jumps, 2 + (_JUMPS_A_LEAP * leaps or 10 * size) + 5e3 / n)
+                jumps = min(jumps, 2 + (_JUMPS_A_LEAP * leaps or 10 * size) + 2e3 / n)
             else:
                 jumps *= max(0.1, _ROWS_TO_LEAP[0] / n)
         return math.ceil(effort * jumps), math.ceil(effort * leaps)
@@ -149,17 +157,12 @@ class Tuning:
         if progress < 0.15:
             # A warm start lets the chains part ways before they settle.
             target = target._replace(pair_cost=target.pair_cost * (0.25 + 5 * progress))
-        # Leaps hold the coefficients' scale fixed, so a long run of them pauses to renew it.
-        spells = 1 if self.surrogate is None else math.ceil(effort)
-        (jumps, leaps), greedy = self.workload(target, effort / spells), progress < 0.3
-        work = jumps, leaps, self.leap_length, greedy
+        greedy = progress < 0.3
+        work = *self.workload(target, effort), self.leap_length, greedy
         tally = _move(target, included, theta, self.proposals, self.surrogate, work, rng)
-        for _ in range(spells - 1):
-            move_coefficients(target, included, theta, 0.0, 0, rng)
-            tally += _move(target, included, theta, self.proposals, self.surrogate, work, rng)
         if warm_up:
             if self.surrogate is not None:
-                gain = (0.6 if greedy else 0.25) * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
+                gain = (0.6 if greedy else 0.4) * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
                 longest = 4 * self.surrogate.members.size
                 self.leap_length = float(np.clip(self.leap_length * np.exp(gain), 1, longest))
             self._learn(target, included, theta, warm_up)
@@ -173,18 +176,18 @@ class Tuning:
         self.visits[active] += 1
         self.moments[0, terms] += theta[terms]
         self.moments[1, terms] += theta[terms] ** 2
-        if self.iteration < 0.3 * warm_up or self.iteration % (1 + warm_up // 40) == 0:
+        if self.iteration < 0.3 * warm_up or self.iteration % (1 + warm_up // 150) == 0:
             self.window.append((included.copy(), theta.copy()))
 
         # Early reviews are Newton steps toward the cone; later ones average over it.
         reviews = np.ceil(warm_up * np.array([0.02, 0.05, 0.1, 0.16, 0.22, 0.3, 0.55, 0.85]))
         if not (due := np.flatnonzero(reviews == self.iteration)).size:
             return
-        review, inclusion = due[-1], self.visits / self.observed
+        review, inclusion = int(due[-1]), self.visits / self.observed
         self.typical_size = max(float(inclusion.sum()), 1.0)
         covered = self.surrogate is not None and self.surrogate.members.size == inclusion.size
         worth_it = review >= 6 and not covered
-        prospects = (worth_it and conditional_prospects(target, self.window)) or self.marginal
+        prospects = (worth_it and conditional_prospects(target, self.window[::-4])) or self.marginal
         sums = self.visits, self.moments, self.observed
         self.proposals = _aim(target, self.marginal, prospects, *sums)
         if self.window and _leaps_pay(target):
@@ -197,16 +200,15 @@ class Tuning:
             self.moments /= 4
 
     def _refit(self, target: Target, inclusion: np.ndarray, review: int) -> None:
-        curvature = self.curvature if review not in (2, 5, 7) else None
-        if curvature is None:
+        curvature = self.curvature if review not in (2, 5, 6, 7) else None
+        if curvature is None or self.surrogate is None:
             widths = np.diff(target.design.start)
             best = np.argsort(-(inclusion + np.exp(self.proposals.log_appeal)), kind="stable")
             best = best[widths[best] <= _WIDEST_BLOCK]
             members = np.sort(best[np.cumsum(widths[best]) <= _MOST_TERMS])
         else:
-            members = curvature.members
+            members = self.surrogate.members
         if members.size:
             draws = self.window if review > 5 else self.window[-2:]
-            most_rows = 50_000 if review == 7 else 10_000
-            fitted = fit_surrogate(target, members, draws, inclusion, curvature, most_rows)
+            fitted = fit_surrogate(target, members, draws, inclusion, curvature, review > 5)
             self.surrogate, self.curvature = fitted or (None, None)

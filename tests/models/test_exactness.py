@@ -11,12 +11,12 @@ from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_
 
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
-from concordant.models._chain import additive_score, open_chain
+from concordant.models._chain import additive_score, make_lottery, open_chain
 from concordant.models._evidence import log_evidence
 from concordant.models._jumps import ATTEMPTS, jump, make_proposals
 from concordant.models._leaps import leap
 from concordant.models._problem import build_problem
-from concordant.models._slices import move_coefficients, redraw_length, stretch_block
+from concordant.models._slices import move_coefficients, stretch_block
 from concordant.models._surrogate import fit_surrogate
 
 X, Y = tiny_problem()
@@ -169,17 +169,29 @@ def test_leaps_alone_are_exact(df):
     # Leaps keep to the side of the plane where the surrogate lies. With the signal forced in and
     # this many rows, the other side has no mass to speak of.
     X, y = tiny_problem(n=90, seed=2, signal=4)
-    problem = build_problem(X, y, FUNCTIONS, SpikeSlab(0.8, forced=[0], slab_df=df), 90.0)
-    truth = enumerate_posterior(X, y, 90.0, lambda m: m[0] * paper_mass(0.8)(m[1:]), df)
+    prior = SpikeSlab(0.8, weights=WEIGHTS, forced=[0], slab_df=df)
+    problem = build_problem(X, y, FUNCTIONS, prior, 90.0)
+
+    def mass(m):
+        k, weights = sum(m[1:]), WEIGHTS[1:]
+        rivals = sum(weights[list(c)].prod() for c in itertools.combinations(range(3), k))
+        return m[0] * 0.8**k * weights[np.array(m[1:], dtype=bool)].prod() / rivals
+
+    truth = enumerate_posterior(X, y, 90.0, mass, df)
     near = np.array([1.0, 0.1, 0.3, 0, 0, 0, 0.2, 0])
     draws = [(np.ones(4, dtype=np.int8), near)]
-    surrogate, _ = fit_surrogate(problem.target, np.arange(4), draws, np.full(4, 0.5), None, 1000)
-    assert surrogate.neighbours.max() >= 0
+    surrogate, _ = fit_surrogate(problem.target, np.arange(4), draws, np.full(4, 0.5), None, False)
+    # Lopsided on purpose, and with every kind of move.
+    moves = np.array([[0, 0], [1, 1], [2, 2], [3, 3], [1, 2], [3, 1]])
+    surrogate = surrogate._replace(
+        neighbours=np.array([[2, 3], [0, -1], [6, 1], [-1, -1]]),
+        moves=moves,
+        lottery=make_lottery(np.array([2.0, 1, 1, 2, 4, 3])),
+    )
     accepted = []
 
     def leaps(target, chain, rng):
         accepted.append(leap(target, chain, surrogate, 2.0, 25, False, rng))
-        redraw_length(target.design, np.flatnonzero(chain.included), chain.theta, target.df, rng)
 
     inclusion, risk = run_move(problem, leaps, (1, 0, 0, 0), steps=20_000)
     assert np.mean(accepted) > 3
