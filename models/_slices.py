@@ -1,4 +1,4 @@
-"""Moves within a model: slice moves and stretches of blocks, and a draw of the length."""
+"""Moves within a model: slice moves, stretches and turns of blocks, and a draw of the length."""
 
 import math
 
@@ -59,11 +59,11 @@ def slice_blocks(target: Target, chain: Chain, moves: int, rng: np.random.Genera
 
 
 @kernel
-def stretch_block(target: Target, chain: Chain, rng: np.random.Generator) -> None:
-    """Try to rescale one block, picked by its squared length, against all the others.
+def reshape_block(target: Target, chain: Chain, turn: bool, rng: np.random.Generator) -> None:
+    """Try to rescale one block against all the others, or to `turn` it, keeping its length.
 
-    When one covariate dominates, the others follow their prior, and only this move changes their
-    common scale quickly.
+    The block is picked by its squared length. When one covariate dominates, the others follow
+    their prior, and only these moves change its shape and their common scale quickly.
     """
     design, start, total, j, square = target.design, target.design.start, 0.0, -1, 0.0
     for candidate in chain.active[: chain.size[0]]:
@@ -73,10 +73,18 @@ def stretch_block(target: Target, chain: Chain, rng: np.random.Generator) -> Non
             j, square = candidate, own
     if j < 0:
         return
-    block, growth = chain.theta[start[j] : start[j + 1]], 0.6 * rng.random() * rng.standard_normal()
-    new, stretched = chain.block[: block.size], square * math.exp(2 * growth)
+    block = chain.theta[start[j] : start[j + 1]]
+    new, growth = chain.block[: block.size], 0.0
+    # How far a block can go is unknown, so the stride ranges widely.
+    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random()) if turn else 0.0
     for t in range(block.size):
-        new[t] = block[t] * math.exp(growth)
+        new[t] = block[t] + stride * rng.standard_normal()
+    if not turn:
+        growth = 0.6 * rng.random() * rng.standard_normal()
+    stretched = square * math.exp(2 * growth)
+    factor = math.sqrt(stretched / sum_of_squares(new))
+    for t in range(block.size):
+        new[t] *= factor
     # The Jacobian, the odds of picking this block again, and the prior.
     log_ratio = (block.size + 2) * growth - math.log((total - square + stretched) / total)
     log_ratio += log_spherical(stretched, block.size, target.df)
@@ -109,11 +117,11 @@ def move_coefficients(
     target: Target,
     included: np.ndarray,
     theta: np.ndarray,
-    moves: float,
+    effort: float,
     redrawn: int,
     rng: np.random.Generator,
 ) -> tuple[int, float, float]:
-    """Apply all of these in place, with `moves` slice moves on average.
+    """Apply all of these in place, as often as `effort` says.
 
     Returns the evaluations made, and the final score's discordant pairs and standard deviation.
     """
@@ -122,6 +130,8 @@ def move_coefficients(
     active = active[: list_active(included, active)]
     rescale(target.design, active, theta, draw_length(target, active, theta, 1.0, rng))
     chain = open_chain(target, included, theta)
-    stretch_block(target, chain, rng)
+    for attempt in range(math.ceil(3 * effort)):
+        reshape_block(target, chain, attempt % 3 > 0, rng)
+    moves = effort * min(4.0, 500 / chain.score.size)
     evaluations = slice_blocks(target, chain, int(moves + rng.random()), rng)
     return evaluations, chain.discordant[0], chain.score.std()

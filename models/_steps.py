@@ -169,8 +169,8 @@ class CoefficientSliceState(StepMethodState):
 class CoefficientSlice(_RankingStep):
     """Move the coefficients within the current model; nothing needs tuning.
 
-    Each draw redraws their length, stretches one included block, makes elliptical slice moves on
-    a few, and redraws excluded blocks from the prior.
+    Each draw redraws their length, stretches and turns the leading blocks, makes elliptical slice
+    moves on a few, and redraws excluded blocks from the prior.
 
     Parameters
     ----------
@@ -191,8 +191,9 @@ class CoefficientSlice(_RankingStep):
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         included, theta = self._read(point)
-        moves = self.effort * min(4.0, 1000 / self.target.design.codes.shape[1])
-        stats = move_coefficients(self.target, included, theta, moves, _MOST_REDRAWN, self.rng)
+        stats = move_coefficients(
+            self.target, included, theta, float(self.effort), _MOST_REDRAWN, self.rng
+        )
         moved = {**point, self.names[1]: theta}
         return moved, [dict(zip(self.stats_dtypes_shapes, stats, strict=True))]
 

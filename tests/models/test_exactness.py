@@ -16,7 +16,7 @@ from concordant.models._evidence import log_evidence
 from concordant.models._jumps import ATTEMPTS, jump, make_proposals
 from concordant.models._leaps import leap
 from concordant.models._problem import build_problem
-from concordant.models._slices import move_coefficients, stretch_block
+from concordant.models._slices import move_coefficients, reshape_block
 from concordant.models._surrogate import fit_surrogate
 
 X, Y = tiny_problem()
@@ -138,7 +138,7 @@ def jumps(*attempts):
 
 
 def slices(target, chain, rng):
-    move_coefficients(target, chain.included, chain.theta, 12.0, 4, rng)
+    move_coefficients(target, chain.included, chain.theta, 3.0, 4, rng)
 
 
 @pytest.mark.parametrize("df", [None, 2.0])
@@ -207,7 +207,7 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
     chain = open_chain(target, np.array([1, 0, 1, 0], dtype=np.int8), directions.ravel().copy())
     found = []
     for _ in range(150_000):
-        stretch_block(target, chain, rng)
+        reshape_block(target, chain, False, rng)
         found.append(chain.theta[[0, 4]] * 2**0.5)
     lengths = np.sqrt(rng.chisquare(2, (100_000, 2)))
     if df:
@@ -216,6 +216,19 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
     weight = np.exp(-30 * sorted_risk(lengths @ effects.T, Y))
     expected = weight @ np.log(lengths) / weight.sum()
     np.testing.assert_allclose(np.log(found).mean(axis=0), expected, atol=0.15)
+
+
+def test_turns_alone_keep_the_law_of_a_blocks_direction():
+    problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
+    rng, target, found = np.random.default_rng(0), problem.target, []
+    chain = open_chain(target, np.array([1, 0, 0, 0], dtype=np.int8), np.full(8, 0.5**0.5))
+    for _ in range(150_000):
+        reshape_block(target, chain, True, rng)
+        found.append(chain.theta[:2].copy())
+    angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
+    circle = np.c_[np.cos(angles), np.sin(angles)]
+    weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))
+    np.testing.assert_allclose(np.mean(found, axis=0), weight @ circle / weight.sum(), atol=0.04)
 
 
 def test_tuned_leaps_match_enumeration_on_many_rows():
