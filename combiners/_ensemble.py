@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from joblib import cpu_count, effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
@@ -13,7 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._limits import require_memory
-from concordant._table import read_table, row_index, table_shape, take_rows
+from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
 from concordant.combiners._arrays import read_vector
 from concordant.combiners._defaults import TableModel, default_classifiers, default_regressors
@@ -106,7 +105,7 @@ class Ensemble(BaseEstimator):
         pairs, combiner = self._base_estimators(classify, seed), self._new_combiner(classify)
         n_rows, n_columns = table_shape(X)
         self._require_memory(n_rows, n_columns)
-        X = _consolidated(X)
+        X = consolidated(X)
         values, self._schema = read_table(X)
         self._schema.describe(self)
         self._indicators = Indicators(values, self._schema)
@@ -202,7 +201,7 @@ class Ensemble(BaseEstimator):
 
     def _queries(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the combiner's inputs and the base predictions for the rows of `X`."""
-        X = _consolidated(X)
+        X = consolidated(X)
         inputs = self._indicators(self._schema.read(X))
         rows = np.arange(len(inputs))  # taking them copies, in case an estimator writes to X
         predictions = [member.predict(take_rows(X, rows)) for member in self._members]
@@ -220,11 +219,3 @@ def combine(combiner: Combiner, inputs: np.ndarray, predictions: np.ndarray) -> 
     """Return a fitted combiner's predictions, or for classes its probabilities."""
     method = combiner.predict if combiner.classes_ is None else combiner.predict_proba
     return method(inputs, predictions)
-
-
-def _consolidated(X: Any) -> Any:
-    """Copy a pandas frame, which merges its columns of one dtype into one block.
-
-    `read_csv` gives a block a column, and each selection of rows would pay for every block.
-    """
-    return X.copy() if isinstance(X, pd.DataFrame) else X

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from concordant.models._compile import kernel
+from concordant.models._compile import called, kernel
 from concordant.models._dictionaries import Functions, apply_functions
 
 
@@ -77,11 +77,7 @@ class Basis:
 
     def terms(self, values: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Return the terms, a row a case, given one column of `values` for each covariate."""
-        terms = np.empty((len(values), self.start[-1]))
-        tables = (self.table, self.layout, self.start, self.centre)
-        # A fresh copy has one type, so one compiled version serves every layout of the input.
-        values = np.array(values, order="C")
-        _interpolate(values, self.categorical, self.level_start, self.knots, *tables, terms)
+        terms = self._interpolated(values, self.start[-1]).T
         if self.functions is not None:
             for j in np.flatnonzero(~self.categorical).tolist():
                 seen, name = ~np.isnan(values[:, j]), names[self.columns[j]]
@@ -90,6 +86,19 @@ class Basis:
                 fresh -= apply_functions(self.functions, self._origin(j), name)
                 terms[seen, own] = fresh.T - self.centre[own]
         return terms
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """Return each case's sum of `terms`, for a basis without a user's functions."""
+        return self._interpolated(values, 1)[0]
+
+    def _interpolated(self, values: np.ndarray, n_sums: int) -> np.ndarray:
+        n = len(values)
+        sums, scratch = np.zeros((n_sums, n)), (np.empty(n, np.uint64), np.empty(n), np.empty(n))
+        tables = self.level_start, self.knots, self.table, self.layout, self.start, self.centre
+        # A fresh copy has one type, so one compiled version serves every layout of the input.
+        columns = np.array(values.T, order="C")
+        _interpolate(columns, self.categorical, *tables, scratch, sums)
+        return sums
 
     def _origin(self, j: int) -> np.ndarray:
         """The middle level, from which `table` measures covariate j's terms."""
@@ -139,7 +148,7 @@ def _combine(
     return curves
 
 
-@kernel
+@called
 def _interpolate(
     values: np.ndarray,
     categorical: np.ndarray,
@@ -149,31 +158,34 @@ def _interpolate(
     layout: np.ndarray,
     start: np.ndarray,
     centre: np.ndarray,
-    terms: np.ndarray,
+    scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
+    sums: np.ndarray,
 ) -> None:
-    for j, (offset, n_levels) in enumerate(layout):
-        first = level_start[j]
-        seen = n_levels - np.isnan(knots[first + n_levels - 1])
-        for i in range(values.shape[0]):
-            x, level, share = values[i, j], 0, 0.0
+    """Add each term to its row of `sums`, or all to its only row; `values` is transposed too."""
+    n, one, (level, share, known) = values.shape[1], np.uint64(1), scratch
+    for j in range(len(layout)):
+        offset, n_levels = layout[j, 0], layout[j, 1]
+        own, column = knots[level_start[j] : level_start[j + 1]], values[j]
+        seen = np.uint64(n_levels - np.isnan(own[-1]))
+        # All rows bisect in step, which leaves the processor no branch to mispredict.
+        level[:], span = 0, seen
+        while span > one:
+            half = span >> one
+            for i in range(n):
+                level[i] += half * np.uint64(own[level[i] + half] <= column[i])
+            span -= half
+        for i in range(n):
+            x, below, share[i] = column[i], own[level[i]], 0.0
             if np.isnan(x):
-                level, known = seen, seen < n_levels
+                known[i], level[i] = seen < n_levels, n_levels - 1
+            elif categorical[j]:
+                known[i] = x == below
             else:
-                span = seen
-                while span > 1:
-                    half = span // 2
-                    level += half * (knots[first + level + half] <= x)
-                    span -= half
-                below = knots[first + level]
-                known = x == below or not categorical[j]
-                if x > below and level + 1 < seen:
-                    share = (x - below) / (knots[first + level + 1] - below)
-            for t in range(start[j], start[j + 1]):
-                value = 0.0
-                if known:
-                    at = offset + (t - start[j]) * n_levels + level
-                    value = np.float64(table[at])
-                    if share > 0:
-                        value += share * (table[at + 1] - value)
-                    value -= centre[t]
-                terms[i, t] = value
+                known[i] = 1.0
+                if level[i] + one < seen:
+                    share[i] = max(x - below, 0.0) / (own[level[i] + one] - below)
+        for t in range(start[j], start[j + 1]):
+            term, total = table[offset + (t - start[j]) * n_levels :], sums[min(t, len(sums) - 1)]
+            for i in range(n):
+                low, high = np.float64(term[level[i]]), term[level[i] + np.uint64(share[i] > 0)]
+                total[i] += known[i] * (low + share[i] * (high - low) - centre[t])

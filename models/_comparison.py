@@ -202,8 +202,11 @@ def compare_priors(
             )
         rankers[name] = prior if isinstance(prior, GibbsRanker) else GibbsRanker(prior=prior)
     options = {"n_jobs": n_jobs, "random_state": random_state, "progressbar": progressbar}
+    # The automatic prior can raise lambda, and log Z compares only if the others follow it.
+    bare = [name for name, prior in priors.items() if isinstance(prior, Prior)]
+    followers = bare if any(map(is_auto, priors.values())) else []
     table, inclusion, fold_auc = run_trials(
-        X, y, rankers, evidence=True, cv=cv, groups=groups, **options
+        X, y, rankers, followers=followers, evidence=True, cv=cv, groups=groups, **options
     )
     table = table.sort_values("auc", ascending=False, kind="stable").rename_axis("prior")
     differences = fold_auc.sub(fold_auc[table.index[0]], axis=0)

@@ -113,7 +113,11 @@ class Posterior:
 
     def score(self, values: np.ndarray) -> np.ndarray:
         blocks = self.row_blocks(values, len(self.basis))
-        return np.concatenate([self.contributions(b).sum(axis=1) for b in blocks]) + self.offset
+        if self.basis.functions is None:
+            return np.concatenate([self.curves.total(b) for b in blocks]) + self.offset
+        # A sum's rounding depends on the layout, which must not differ between one row and many.
+        parts = (np.ascontiguousarray(self.contributions(b)).sum(axis=1) for b in blocks)
+        return np.concatenate(list(parts)) + self.offset
 
     def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The chosen draws' scores, a row a draw and a column a case."""

@@ -107,7 +107,7 @@ def build_problem(
             functions, (design, basis), pilot = FLEXIBLE, flexible, other
     chosen = prior if isinstance(prior, Prior) else choose_prior(pilot, n, len(basis))
     if isinstance(inverse_temperature, str):
-        inverse_temperature = choose_temperature(pilot, n_positive, n, len(basis))
+        inverse_temperature = choose_temperature(pilot, n_positive, n, len(basis), is_auto(prior))
     law = model_law(chosen, schema.names, basis.columns, schema.named)
     parts = (
         schema,

@@ -1,7 +1,7 @@
 """Fitting several rankers on shared folds and on all rows, as independent joblib jobs."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +13,17 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check
 
 from concordant._columns import quote
 from concordant._progress import progress_bar
-from concordant._table import read_table, table_shape, take_rows
+from concordant._table import consolidated, read_table, table_shape, take_rows
 from concordant._target import read_binary
 from concordant.models._evidence import log_evidence
 from concordant.models._model import parts_of
 from concordant.models._parameters import as_generator, check_count, is_auto
-from concordant.models._problem import check_size
+from concordant.models._problem import build_problem, check_size
 from concordant.models._ranker import GibbsRanker
 
-# A fold yields only an AUC, which settles long before the inclusion probabilities do.
-_FOLD_DRAWS = 400
+# A fold yields only an AUC, which settles long before the inclusion probabilities do, and the
+# sooner the more rows there are. Its draws a chain are this many over the rows, within bounds.
+_FOLD_WORK, _FOLD_DRAWS = 60_000, (40, 400)
 
 
 class Trials(NamedTuple):
@@ -31,21 +32,30 @@ class Trials(NamedTuple):
     fold_auc: pd.DataFrame  # a column a ranker
 
 
-def _score_fold(ranker: GibbsRanker, X: Any, y: np.ndarray, train: Any, test: Any) -> float:
+def _fit(ranker: GibbsRanker, follows: bool, X: Any, y: np.ndarray) -> GibbsRanker:
+    """Fit, with the lambda of a default ranker if this one `follows` that."""
+    if follows:
+        ranker.set_params(inverse_temperature=build_problem(X, y).inverse_temperature)
+    return ranker.fit(X, y)
+
+
+def _score_fold(
+    ranker: GibbsRanker, follows: bool, X: Any, y: np.ndarray, train: Any, test: Any
+) -> float:
     ranker = clone(ranker)
     if is_auto(ranker.draws):
-        ranker.set_params(draws=_FOLD_DRAWS)
+        ranker.set_params(draws=int(np.clip(_FOLD_WORK // len(train), *_FOLD_DRAWS)))
     if not isinstance(ranker.inverse_temperature, str):
         # lambda counts rows' worth of evidence, so it shrinks with them.
         ranker.set_params(inverse_temperature=ranker.inverse_temperature * len(train) / y.size)
-    return ranker.fit(take_rows(X, train), y[train]).score(take_rows(X, test), y[test])
+    return _fit(ranker, follows, take_rows(X, train), y[train]).score(take_rows(X, test), y[test])
 
 
 def _fit_whole(
-    ranker: GibbsRanker, X: Any, y: np.ndarray, evidence: bool
+    ranker: GibbsRanker, follows: bool, X: Any, y: np.ndarray, evidence: bool
 ) -> tuple[dict[str, Any], pd.Series]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        ranker = clone(ranker).fit(X, y)
+        ranker = _fit(clone(ranker), follows, X, y)
     row: dict[str, Any] = {"inverse_temperature": ranker.inverse_temperature_}
     if evidence:
         problem = parts_of(ranker.model_).problem
@@ -74,6 +84,7 @@ def run_trials(
     y: Any,
     rankers: Mapping[Any, GibbsRanker],
     *,
+    followers: Collection[Any] = (),
     evidence: bool,
     cv: Any,
     groups: Any,
@@ -83,6 +94,7 @@ def run_trials(
 ) -> Trials:
     for ranker in rankers.values():
         check_size(X, ranker.dictionary)
+    X = consolidated(X)
     read_table(X)
     classes, second, _ = read_binary(y, table_shape(X)[0])
     codes, seed = second.astype(np.intp), int(as_generator(random_state).integers(2**31))
@@ -94,8 +106,9 @@ def run_trials(
         )
         for ranker in rankers.values()
     ]
-    jobs = [delayed(_fit_whole)(ranker, X, labels, evidence) for ranker in seeded]
-    jobs += [delayed(_score_fold)(ranker, X, labels, *fold) for fold in folds for ranker in seeded]
+    entrants = [(ranker, name in followers) for name, ranker in zip(rankers, seeded, strict=True)]
+    jobs = [delayed(_fit_whole)(*entrant, X, labels, evidence) for entrant in entrants]
+    jobs += [delayed(_score_fold)(*one, X, labels, *fold) for fold in folds for one in entrants]
     running = Parallel(n_jobs, return_as="generator")(jobs)
     results = list(
         progress_bar(progressbar, "Fitting", iterable=running, total=len(jobs), unit="fit")

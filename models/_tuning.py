@@ -23,7 +23,7 @@ _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 # How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
 _SHARES = np.array(
     [
-        [0.6, 0.05, 0.04, 0.04, 0.02, 0.01],
+        [0.4, 0.05, 0.35, 0.04, 0.02, 0.01],
         [0.25, 0.08, 0.12, 0.25, 0.2, 0.1],
         [0.08, 0.03, 0.1, 0.55, 0.08, 0.1],
     ]
@@ -71,7 +71,7 @@ def _aim(
     major = (inclusion > crowd) * (inclusion - _MINOR)
     focus = marginal.chance**2 / np.sum(marginal.chance**2) + 2 * major * (1.1 - inclusion)
     # A large model has no leading few, and needs the moves for its crowd.
-    leading = (major.sum() + 1) / (inclusion.sum() + 1)
+    leading = (np.sum(major * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
     shares = [np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T]
     return make_proposals(np.array(shares), appeal, focus, mean, sd)
 

@@ -174,3 +174,11 @@ def _take_columns(table: Any, positions: np.ndarray, names: Sequence[str] | None
         names = names or table.columns
         return table[:, [names[j] for j in positions.tolist()]]
     return table[:, positions]
+
+
+def consolidated(X: Any) -> Any:
+    """Copy a pandas frame, which merges its columns of one dtype into one block.
+
+    `read_csv` gives a block a column, and each selection of rows would pay for every block.
+    """
+    return X.copy() if isinstance(X, pd.DataFrame) else X

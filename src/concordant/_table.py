@@ -17,6 +17,7 @@ from concordant._containers import (
     as_table,
     column_labels,
     column_values,
+    consolidated,
     narrow,
     numeric_block,
     row_index,
@@ -24,7 +25,7 @@ from concordant._containers import (
     take_rows,
 )
 
-__all__ = ["Schema", "read_table", "row_index", "table_shape", "take_rows"]
+__all__ = ["Schema", "consolidated", "read_table", "row_index", "table_shape", "take_rows"]
 
 
 @dataclass(frozen=True)
