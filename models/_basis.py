@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from concordant.models._compile import called, kernel
+from concordant.models._compile import kernel, lean
 from concordant.models._dictionaries import Functions, apply_functions
 
 
@@ -148,7 +148,7 @@ def _combine(
     return curves
 
 
-@called
+@lean
 def _interpolate(
     values: np.ndarray,
     categorical: np.ndarray,

@@ -13,14 +13,20 @@ KERNEL_VERSION = 4
 
 
 def _compiler(**options: Any) -> Any:
-    options |= {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return njit(**options)
+    return njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
 
 
-kernel = _compiler(_nrt=True)
-# For inner loops. They allocate nothing, which lets Numba drop its reference counting.
-hot = _compiler(_nrt=False, forceinline=True)
-# The same, for a body too large to be worth compiling again in each of its callers.
-called = _compiler(_nrt=False)
-# The same, where the order of a reduction may change so that it vectorises.
-reordering = _compiler(_nrt=False, fastmath={"nnan", "nsz", "reassoc", "contract"})
+# What Python calls.
+kernel = _compiler(cache=True, _nrt=True)
+# The same, for a loop that allocates nothing, which lets Numba drop its reference counting.
+lean = _compiler(cache=True, _nrt=False)
+
+# Only compiled code may call the rest: their wrappers for Python would slow the first compilation.
+inner = _compiler(no_cpython_wrapper=True, _nrt=True)
+# These allocate nothing either. The first is inlined, and the second is too large for that.
+hot = _compiler(no_cpython_wrapper=True, _nrt=False, forceinline=True)
+called = _compiler(no_cpython_wrapper=True, _nrt=False)
+# Here the order of a reduction may change, so that it vectorises.
+reordering = _compiler(
+    no_cpython_wrapper=True, _nrt=False, fastmath={"nnan", "nsz", "reassoc", "contract"}
+)

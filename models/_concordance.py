@@ -11,7 +11,7 @@ crowd a bucket, sorting takes over.
 
 import numpy as np
 
-from concordant.models._compile import hot, kernel, reordering
+from concordant.models._compile import inner, kernel, lean, reordering
 
 # Comparisons per row past which sorting beats comparing within buckets.
 _CROWDED = 24
@@ -26,7 +26,7 @@ def new_buckets(n: int) -> Buckets:
     return np.zeros(n + 1), np.zeros((6, n + 4), dtype=np.uint32)
 
 
-@kernel
+@inner
 def _count_by_sorting(positive: np.ndarray, negative: np.ndarray) -> float:
     ordered = np.sort(positive)
     below, not_above, twice = 0, 0, 0
@@ -49,7 +49,7 @@ def _overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
     return low, high
 
 
-@hot
+@lean
 def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: Buckets) -> float:
     """Count discordant pairs, or return infinity as soon as they are known to exceed `limit`."""
     low, high = _overlap(score[:n_positive], score[n_positive:])
@@ -70,30 +70,36 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: 
 
     # By row: its bucket, the positive put there before it, and whether those so far differ.
     bucket, previous, mixed = work[0], work[1], work[2]
-    # By bucket: its last positive, and the number of positives in lower ones.
+    # By bucket: its last positive, or `split` for none, and the number of positives in lower ones.
     last, below, doubtful = work[3], work[4], work[5]
     for i in range(n):
         bucket[i] = np.int32((kept[i] - low) * width)
     for b in range(n + np.uint64(2)):
         below[b] = 0
     for i in range(split):
-        b = bucket[i]
-        other, company = last[b], below[b + one]
-        previous[i], last[b], below[b + one] = other, i, company + one
-        mixed[i] = np.uint32(company > 0) * (mixed[other] | np.uint32(kept[other] != kept[i]))
+        below[bucket[i] + one] += one
     total = np.uint32(0)
     for b in range(n + np.uint64(2)):
         total += below[b]
         below[b] = total
-
-    certain, sharing = np.int64(0), np.uint64(0)
+    certain = np.int64(0)
     for i in range(split, n):
-        lower, upper = below[bucket[i]], below[bucket[i] + one]
-        certain += np.int64(lower)
-        doubtful[sharing] = i
-        sharing += np.uint64(upper > lower)
+        certain += np.int64(below[bucket[i]])
     if certain > limit:
         return np.inf
+
+    for b in range(n + np.uint64(1)):
+        last[b] = split
+    mixed[split], sharing = 0, np.uint64(0)
+    for i in range(split):
+        b = bucket[i]
+        other = last[b]
+        differs = mixed[other] | np.uint32((other != split) & (kept[other] != kept[i]))
+        previous[i], last[b], mixed[i] = other, i, differs
+    for i in range(split, n):
+        shares = last[bucket[i]] != split
+        doubtful[sharing] = i
+        sharing += np.uint64(shares)
 
     # One comparison settles a bucket whose positives are all equal.
     twice, comparisons, left = np.int64(0), np.int64(0), np.uint64(0)

@@ -12,7 +12,7 @@ import numpy as np
 from concordant._table import Schema
 from concordant.models._basis import Basis
 from concordant.models._chain import Design
-from concordant.models._compile import kernel
+from concordant.models._compile import inner, kernel
 from concordant.models._dictionaries import Dictionary, Functions, apply_functions, count_terms
 
 # Past this many distinct values, neighbours share a level. A user's functions see them all.
@@ -179,7 +179,7 @@ def _positions(
     return position
 
 
-@kernel
+@inner
 def _project_out(term: np.ndarray, direction: np.ndarray, share: np.ndarray) -> None:
     overlap = 0.0
     for level in range(share.size):
@@ -188,7 +188,7 @@ def _project_out(term: np.ndarray, direction: np.ndarray, share: np.ndarray) -> 
         term[level] -= overlap * direction[level]
 
 
-@kernel
+@inner
 def _orthonormalise(terms: np.ndarray, share: np.ndarray) -> int:
     """Gram-Schmidt against a constant; moves the independent terms first and counts them."""
     kept, constant = 0, np.ones(share.size)

@@ -31,7 +31,7 @@ from concordant.models._chain import (
     sum_of_squares,
     winner,
 )
-from concordant.models._compile import called, hot
+from concordant.models._compile import hot, lean
 
 MOVES = ("birth", "death", "swap", "exchange", "nudge")
 _BIRTH, _DEATH, _SWAP, _EXCHANGE, _NUDGE = range(5)
@@ -201,7 +201,7 @@ def _choose(
     return old, new, log_ratio
 
 
-@called
+@lean
 def jump(
     target: Target,
     chain: Chain,

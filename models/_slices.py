@@ -22,10 +22,10 @@ from concordant.models._chain import (
     rescale,
     sum_of_squares,
 )
-from concordant.models._compile import hot, kernel
+from concordant.models._compile import hot, inner, kernel
 
 
-@kernel
+@inner
 def slice_blocks(target: Target, chain: Chain, moves: int, rng: np.random.Generator) -> int:
     """Move random included blocks, and count the evaluations of the risk.
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from concordant.models._chain import Lottery, Target, draw_scale, sum_of_squares, winner
-from concordant.models._compile import called, hot, kernel
+from concordant.models._compile import called, hot, inner
 
 
 class Surrogate(NamedTuple):
@@ -44,7 +44,7 @@ class Walk(NamedTuple):
     whitened: np.ndarray
 
 
-@kernel
+@inner
 def new_walk(surrogate: Surrogate, widest: int) -> Walk:
     """Start at the empty model."""
     m, p = surrogate.members.size, surrogate.linear.size
