@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from concordant.models._compile import called, hot, kernel
-from concordant.models._concordance import Buckets, count_discordant, new_buckets
+from concordant.models._compile import called, hot, inner, kernel
+from concordant.models._concordance import count_discordant, new_buckets
 
 
 class Design(NamedTuple):
@@ -36,6 +36,13 @@ class Target(NamedTuple):
     df: float  # of the slab; infinite for a Gaussian
 
 
+class Pending(NamedTuple):
+    """Changes of blocks that wait to be added to a score; four in one pass are quicker."""
+
+    covariates: np.ndarray
+    shifts: np.ndarray  # a row for each, by level
+
+
 class Chain(NamedTuple):
     """One chain's position. Scalars are arrays of length one, so that moves can update them."""
 
@@ -46,9 +53,9 @@ class Chain(NamedTuple):
     score: np.ndarray
     discordant: np.ndarray
     trial: np.ndarray
-    shift: np.ndarray
+    pending: Pending
     block: np.ndarray
-    buckets: Buckets
+    buckets: np.ndarray
 
 
 @hot
@@ -73,6 +80,28 @@ def _add_effects(
         at += size
 
 
+@inner
+def new_pending(n: int) -> Pending:
+    return Pending(np.empty(4, dtype=np.int64), np.empty((4, n)))
+
+
+@hot
+def _tabulate_change(
+    shift: np.ndarray, design: Design, j: int, old: np.ndarray, new: np.ndarray
+) -> None:
+    offset, n_levels = design.layout[j, 0], design.layout[j, 1]
+    for level in range(n_levels):
+        shift[level] = 0
+    _add_effects(shift, design.table, offset, n_levels, new, 1.0)
+    _add_effects(shift, design.table, offset, n_levels, old, -1.0)
+
+
+@hot
+def _look_up(result: np.ndarray, score: np.ndarray, codes: np.ndarray, shift: np.ndarray) -> None:
+    for i in range(score.size):
+        result[i] = score[i] + shift[codes[i]]
+
+
 @hot
 def change_block(
     result: np.ndarray,
@@ -81,28 +110,51 @@ def change_block(
     j: int,
     old: np.ndarray,
     new: np.ndarray,
-    shift: np.ndarray,
+    pending: Pending,
 ) -> None:
     """Write `score` with block j changed from `old` to `new`; an empty block is an excluded one."""
-    codes, table, layout, _ = design
-    offset, n_levels = layout[j, 0], layout[j, 1]
-    for level in range(n_levels):
-        shift[level] = 0
-    _add_effects(shift, table, offset, n_levels, new, 1.0)
-    _add_effects(shift, table, offset, n_levels, old, -1.0)
+    _tabulate_change(pending.shifts[0], design, j, old, new)
+    _look_up(result, score, design.codes[j], pending.shifts[0])
+
+
+@hot
+def queue_change(
+    score: np.ndarray,
+    design: Design,
+    j: int,
+    old: np.ndarray,
+    new: np.ndarray,
+    pending: Pending,
+    waiting: int,
+) -> int:
+    """Change a block of `score` in place, now or at `flush`; return how many changes wait."""
+    (covariates, shifts), codes = pending, design.codes
+    covariates[waiting] = j
+    _tabulate_change(shifts[waiting], design, j, old, new)
+    if waiting < 3:
+        return waiting + 1
+    a, b, c, d = codes[covariates[0]], codes[covariates[1]], codes[covariates[2]], codes[j]
     for i in range(score.size):
-        result[i] = score[i] + shift[codes[j, i]]
+        score[i] += (shifts[0, a[i]] + shifts[1, b[i]]) + (shifts[2, c[i]] + shifts[3, d[i]])
+    return 0
+
+
+@hot
+def flush(score: np.ndarray, design: Design, pending: Pending, waiting: int) -> None:
+    for k in range(waiting):
+        _look_up(score, score, design.codes[pending.covariates[k]], pending.shifts[k])
 
 
 @kernel
 def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """Sum the included blocks over the design's rows."""
     n, start = design.codes.shape[1], design.start
-    score, shift = np.zeros(n), np.empty(n)
+    score, pending, waiting = np.zeros(n), new_pending(n), 0
     for j in range(included.size):
         if included[j]:
             block = theta[start[j] : start[j + 1]]
-            change_block(score, score, design, j, block[:0], block, shift)
+            waiting = queue_change(score, design, j, block[:0], block, pending, waiting)
+    flush(score, design, pending, waiting)
     return score
 
 
@@ -130,7 +182,7 @@ def open_chain(target: Target, included: np.ndarray, theta: np.ndarray) -> Chain
     score = additive_score(target.design, included, theta)
     buckets = new_buckets(n)
     discordant[0] = count_discordant(score, target.n_positive, np.inf, buckets)
-    scratch = np.empty(n), np.empty(n), np.empty(widest), buckets
+    scratch = np.empty(n), new_pending(n), np.empty(widest), buckets
     return Chain(included, theta, active, size, score, discordant, *scratch)
 
 

@@ -4,9 +4,12 @@ Numba's cache misses an edit to a function that is called from another file. Aft
 `models/__pycache__`.
 """
 
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numba import njit
+from numba.typed import List
 
 # PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
 KERNEL_VERSION = 4
@@ -30,3 +33,16 @@ called = _compiler(no_cpython_wrapper=True, _nrt=False)
 reordering = _compiler(
     no_cpython_wrapper=True, _nrt=False, fastmath={"nnan", "nsz", "reassoc", "contract"}
 )
+
+
+@kernel
+def _box(rng: np.random.Generator) -> Any:
+    box = List()
+    box.append(rng)
+    return box
+
+
+@lru_cache(64)
+def boxed(rng: np.random.Generator) -> Any:
+    """Return `[rng]` as a compiled list, which a kernel takes several times faster than `rng`."""
+    return _box(rng)

@@ -17,13 +17,10 @@ from concordant.models._compile import inner, kernel, lean, reordering
 _CROWDED = 24
 
 
-type Buckets = tuple[np.ndarray, np.ndarray]
-
-
 @kernel
-def new_buckets(n: int) -> Buckets:
+def new_buckets(n: int) -> np.ndarray:
     """Allocate the scratch space that `count_discordant` needs for `n` rows."""
-    return np.zeros(n + 1), np.zeros((6, n + 4), dtype=np.uint32)
+    return np.zeros((6, n + 4), dtype=np.uint32)
 
 
 @inner
@@ -50,36 +47,30 @@ def _overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
 
 
 @lean
-def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: Buckets) -> float:
+def count_discordant(score: np.ndarray, n_positive: int, limit: float, work: np.ndarray) -> float:
     """Count discordant pairs, or return infinity as soon as they are known to exceed `limit`."""
     low, high = _overlap(score[:n_positive], score[n_positive:])
     if low > high:
         return 0.0
-    # The loops have no branches on the data, which the processor could not predict.
-    (kept, work), one, n = buckets, np.uint32(1), np.uint64(0)
-    for i in range(np.uint64(n_positive)):
-        kept[n] = score[i]
-        n += np.uint64(score[i] <= high)
-    split = n
-    for i in range(np.uint64(n_positive), np.uint64(score.size)):
-        kept[n] = score[i]
-        n += np.uint64(score[i] >= low)
-    width = n / (high - low)
+    n, split, one = np.uint64(score.size), np.uint64(n_positive), np.uint32(1)
+    width = (score.size - 1) / (high - low)
     if not 0 < width < np.inf:
-        return _count_by_sorting(kept[:split], kept[split:n])
+        return _count_by_sorting(score[:n_positive], score[n_positive:])
 
+    # The loops have no branches on the data, which the processor could not predict.
     # By row: its bucket, the positive put there before it, and whether those so far differ.
     bucket, previous, mixed = work[0], work[1], work[2]
     # By bucket: its last positive, or `split` for none, and the number of positives in lower ones.
     last, below, doubtful = work[3], work[4], work[5]
+    # Bucket 0 holds only negatives below every positive, and the last only the reverse.
     for i in range(n):
-        bucket[i] = np.int32((kept[i] - low) * width)
-    for b in range(n + np.uint64(2)):
+        bucket[i] = np.int32(min(max((score[i] - low) * width + 1.0, 0.0), score.size + 1.0))
+    for b in range(n + np.uint64(3)):
         below[b] = 0
     for i in range(split):
         below[bucket[i] + one] += one
     total = np.uint32(0)
-    for b in range(n + np.uint64(2)):
+    for b in range(n + np.uint64(3)):
         total += below[b]
         below[b] = total
     certain = np.int64(0)
@@ -88,13 +79,13 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: 
     if certain > limit:
         return np.inf
 
-    for b in range(n + np.uint64(1)):
+    for b in range(n + np.uint64(2)):
         last[b] = split
     mixed[split], sharing = 0, np.uint64(0)
     for i in range(split):
         b = bucket[i]
         other = last[b]
-        differs = mixed[other] | np.uint32((other != split) & (kept[other] != kept[i]))
+        differs = mixed[other] | np.uint32((other != split) & (score[other] != score[i]))
         previous[i], last[b], mixed[i] = other, i, differs
     for i in range(split, n):
         shares = last[bucket[i]] != split
@@ -108,18 +99,18 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, buckets: 
         b = bucket[i]
         other, company = last[b], np.int64(below[b + one]) - np.int64(below[b])
         unsettled = np.int64(mixed[other]) * company
-        twice += (company - unsettled) * ((kept[other] < kept[i]) + (kept[other] <= kept[i]))
+        twice += (company - unsettled) * ((score[other] < score[i]) + (score[other] <= score[i]))
         comparisons += unsettled
         doubtful[left] = i
         left += np.uint64(unsettled > 0)
     if comparisons > _CROWDED * n:
-        return _count_by_sorting(kept[:split], kept[split:n])
+        return _count_by_sorting(score[:n_positive], score[n_positive:])
     for position in range(left):
         i = doubtful[position]
         b = bucket[i]
         other = last[b]
         for _ in range(below[b + one] - below[b]):
-            twice += (kept[other] < kept[i]) + (kept[other] <= kept[i])
+            twice += (score[other] < score[i]) + (score[other] <= score[i])
             other = previous[other]
     return certain + twice / 2
 

@@ -124,9 +124,11 @@ def _replace(
         return False
     score, gone = chain.score, leaving
     if old != new and min(old, new) >= 0:
-        change_block(chain.trial, score, design, old, leaving, arriving[:0], chain.shift)
+        change_block(chain.trial, score, design, old, leaving, arriving[:0], chain.pending)
         score, gone = chain.trial, leaving[:0]
-    change_block(chain.trial, score, design, new if new >= 0 else old, gone, arriving, chain.shift)
+    change_block(
+        chain.trial, score, design, new if new >= 0 else old, gone, arriving, chain.pending
+    )
     if not accept(chain, target.n_positive, limit):
         return False
     if old != new:
@@ -156,7 +158,7 @@ def _exchange(
         new = chain.block[: width * chain.included[other]]
         for t in range(new.size):
             new[t] = _sign(mean, start[a] + t, start[b] + t) * theta[start[other] + t]
-        change_block(chain.trial, score, design, j, old, new, chain.shift)
+        change_block(chain.trial, score, design, j, old, new, chain.pending)
         score = chain.trial
     if not accept(chain, target.n_positive, limit):
         return False

@@ -19,12 +19,13 @@ from concordant.models._chain import (
     Chain,
     Target,
     accept,
-    change_block,
     copy_into,
     discordance_limit,
     draw_length,
     draw_slab,
+    flush,
     list_active,
+    queue_change,
     rescale,
 )
 from concordant.models._compile import called, hot, kernel, reordering
@@ -129,7 +130,8 @@ def _try(
     rng: np.random.Generator,
 ) -> bool:
     """Score the walk's end exactly, and move the chain there if it is within the limit."""
-    design, start, source, changed = target.design, surrogate.start, chain.score, False
+    design, start, waiting, changed = target.design, surrogate.start, 0, False
+    copy_into(chain.trial, chain.score)
     for writing in (False, True):
         for a, j in enumerate(surrogate.members):
             same = True
@@ -143,14 +145,16 @@ def _try(
                 new[t] = walk.u[start[a] + t] / tau
             if not writing:
                 old = block[: block.size * chain.included[j]]
-                change_block(chain.trial, source, design, j, old, new, chain.shift)
-                source, changed = chain.trial, True
+                waiting = queue_change(chain.trial, design, j, old, new, chain.pending, waiting)
+                changed = True
             elif walk.inside[a]:
                 chain.included[j] = 1
                 copy_into(block, new)
             else:
                 chain.included[j] = 0
                 draw_slab(block, target.df, rng)
-        if not writing and changed and not accept(chain, target.n_positive, limit):
-            return False
+        if changed and not writing:
+            flush(chain.trial, design, chain.pending, waiting)
+            if not accept(chain, target.n_positive, limit):
+                return False
     return True

@@ -126,7 +126,7 @@ def sample_chains(
                 runners, retuned = start([runner.point for runner in runners], 3 * tune), True
                 continue
             # Early estimates of the shortfall are rough, so no round trusts them far.
-            wanted = min(length * float(np.clip(0.85 * shortfall, 1.2, 6)), left)
+            wanted = min(length * float(np.clip(0.75 * shortfall, 1.12, 6)), left)
             factor = int(np.ceil(wanted / most))
             for runner in runners:
                 runner.thin(factor)

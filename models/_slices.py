@@ -22,7 +22,7 @@ from concordant.models._chain import (
     rescale,
     sum_of_squares,
 )
-from concordant.models._compile import hot, inner, kernel
+from concordant.models._compile import boxed, hot, inner, kernel
 
 
 @inner
@@ -48,7 +48,7 @@ def slice_blocks(target: Target, chain: Chain, moves: int, rng: np.random.Genera
         while high - low > 1e-12:
             for t in range(block.size):
                 new[t] = block[t] * math.cos(angle) + other[t] * math.sin(angle)
-            change_block(chain.trial, chain.score, design, j, block, new, chain.shift)
+            change_block(chain.trial, chain.score, design, j, block, new, chain.pending)
             evaluations += 1
             if accept(chain, target.n_positive, limit):
                 copy_into(block, new)
@@ -90,7 +90,7 @@ def reshape_block(target: Target, chain: Chain, turn: bool, rng: np.random.Gener
     log_ratio += log_spherical(stretched, block.size, target.df)
     log_ratio -= log_spherical(square, block.size, target.df)
     limit = discordance_limit(target.pair_cost, chain.discordant[0], log_ratio, rng)
-    change_block(chain.trial, chain.score, design, j, block, new, chain.shift)
+    change_block(chain.trial, chain.score, design, j, block, new, chain.pending)
     if accept(chain, target.n_positive, limit):
         copy_into(block, new)
 
@@ -112,7 +112,6 @@ def redraw_excluded(
             draw_slab(theta[design.start[j] : design.start[j + 1]], df, rng)
 
 
-@kernel
 def move_coefficients(
     target: Target,
     included: np.ndarray,
@@ -125,6 +124,19 @@ def move_coefficients(
 
     Returns the evaluations made, and the final score's discordant pairs and standard deviation.
     """
+    return _move_coefficients(target, included, theta, effort, redrawn, boxed(rng))
+
+
+@kernel
+def _move_coefficients(
+    target: Target,
+    included: np.ndarray,
+    theta: np.ndarray,
+    effort: float,
+    redrawn: int,
+    box: list[np.random.Generator],
+) -> tuple[int, float, float]:
+    rng = box[0]
     redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
     active = np.empty(included.size, dtype=np.int64)
     active = active[: list_active(included, active)]

@@ -8,7 +8,7 @@ from pymc.step_methods.state import equal_dataclass_values
 
 from concordant.models._basis import ranges
 from concordant.models._chain import Target, open_chain
-from concordant.models._compile import kernel
+from concordant.models._compile import boxed, kernel
 from concordant.models._jumps import MOVES, Proposals, jump, make_proposals
 from concordant.models._leaps import leap
 from concordant.models._prospects import Prospects, conditional_prospects, marginal_prospects
@@ -36,7 +36,8 @@ _MINOR = 0.03
 _PRIOR_DRAWS = 15.0
 _LEAP_ACCEPTANCE = 0.55
 _KINDS = len(MOVES) + 1
-_JUMPS_A_LEAP = 0.3
+# Leaps of these lengths get this many jumps each: short ones mean that the surrogate is poor.
+_JUMPS_A_LEAP = (2.5, 6), (4, 0.3)
 
 
 def _leaps_pay(target: Target) -> bool:
@@ -84,10 +85,10 @@ def _move(
     proposals: Proposals,
     surrogate: Surrogate | None,
     work: tuple[int, int, float, bool],
-    rng: np.random.Generator,
+    box: list[np.random.Generator],
 ) -> np.ndarray:
     """Jump, then leap, in one call: passing these arguments costs as much as many moves."""
-    jumps, leaps, length, greedy = work
+    (jumps, leaps, length, greedy), rng = work, box[0]
     chain, tally = open_chain(target, included, theta), np.zeros((_KINDS, 2), dtype=np.int64)
     jump(target, chain, proposals, jumps, tally, rng)
     if surrogate is not None:
@@ -113,6 +114,9 @@ class Tuning:
     typical_size: float = 10.0
     observed: float = 0.0
     iteration: int = 0
+    # What `_move` is asked to do and, once the warm-up is over, the effort that it stands for.
+    work: tuple[int, int, float, bool] = (0, 0, 0.0, False)
+    effort: float = 0.0
 
     @classmethod
     def start(cls, target: Target) -> "Tuning":
@@ -135,7 +139,8 @@ class Tuning:
             if self.surrogate is not None:
                 leaps = 1 + 1500 / n + 3 * min(members, 4 + 2 * size) / self.leap_length
             if members == d or self.surrogate is None:
-                jumps = min(jumps, 2 + (_JUMPS_A_LEAP * leaps or 10 * size) + 2e3 / n)
+                beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
+                jumps = min(jumps, 2 + (beside or 10 * size) + 2e3 / n)
             else:
                 jumps *= max(0.1, _ROWS_TO_LEAP[0] / n)
         return math.ceil(effort * jumps), math.ceil(effort * leaps)
@@ -158,8 +163,12 @@ class Tuning:
             # A warm start lets the chains part ways before they settle.
             target = target._replace(pair_cost=target.pair_cost * (0.25 + 5 * progress))
         greedy = progress < 0.3
-        work = *self.workload(target, effort), self.leap_length, greedy
-        tally = _move(target, included, theta, self.proposals, self.surrogate, work, rng)
+        if warm_up or effort != self.effort:
+            self.work = (*self.workload(target, effort), self.leap_length, greedy)
+            self.effort = 0.0 if warm_up else effort
+        tally = _move(
+            target, included, theta, self.proposals, self.surrogate, self.work, boxed(rng)
+        )
         if warm_up:
             if self.surrogate is not None:
                 gain = (0.6 if greedy else 0.4) * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
@@ -176,18 +185,21 @@ class Tuning:
         self.visits[active] += 1
         self.moments[0, terms] += theta[terms]
         self.moments[1, terms] += theta[terms] ** 2
-        if self.iteration < 0.3 * warm_up or self.iteration % (1 + warm_up // 150) == 0:
-            self.window.append((included.copy(), theta.copy()))
-
         # Early reviews are Newton steps toward the cone; later ones average over it.
         reviews = np.ceil(warm_up * np.array([0.02, 0.05, 0.1, 0.16, 0.22, 0.3, 0.55, 0.85]))
+        stride = 1 + warm_up // (150 if _leaps_pay(target) else 40)
+        if self.iteration <= reviews[5] or (
+            self.iteration <= reviews[-1] and self.iteration % stride == 0
+        ):
+            self.window.append((included.copy(), theta.copy()))
         if not (due := np.flatnonzero(reviews == self.iteration)).size:
             return
         review, inclusion = int(due[-1]), self.visits / self.observed
         self.typical_size = max(float(inclusion.sum()), 1.0)
         covered = self.surrogate is not None and self.surrogate.members.size == inclusion.size
+        few = self.window[:: 1 + len(self.window) // 10]
         worth_it = review >= 6 and not covered
-        prospects = (worth_it and conditional_prospects(target, self.window[::-4])) or self.marginal
+        prospects = (worth_it and conditional_prospects(target, few)) or self.marginal
         sums = self.visits, self.moments, self.observed
         self.proposals = _aim(target, self.marginal, prospects, *sums)
         if self.window and _leaps_pay(target):
