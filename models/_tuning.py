@@ -30,8 +30,8 @@ _SHARES = np.array(
 )
 # Shares of newcomers picked by their prospects, their visits, their own strength and the prior.
 _APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
-# Covariates that are included little more often than most are no concern of the focus.
-_MINOR = 0.03
+# The focus holds at most so many covariates, and none that is included less often than this.
+_MOST_FOCUSED, _MINOR = 100, 0.03
 # Warm-up draws that the starting proposals count for.
 _PRIOR_DRAWS = 15.0
 _LEAP_ACCEPTANCE = 0.55
@@ -68,7 +68,7 @@ def _aim(
         weight + weight.mean() / 4,
     )
     appeal = np.dot(_APPEAL, [part / max(part.sum(), 1e-300) for part in parts])
-    crowd = min(_MINOR + 1.5 * np.median(inclusion), 0.3)
+    crowd = max(_MINOR, np.sort(inclusion)[:-_MOST_FOCUSED].max(initial=0))
     major = (inclusion > crowd) * (inclusion - _MINOR)
     focus = marginal.chance**2 / np.sum(marginal.chance**2) + 2 * major * (1.1 - inclusion)
     # A large model has no leading few, and needs the moves for its crowd.
@@ -137,7 +137,7 @@ class Tuning:
         if _leaps_pay(target):
             members = d if self.surrogate is None else self.surrogate.members.size
             if self.surrogate is not None:
-                leaps = 1 + 1500 / n + 3 * min(members, 4 + 2 * size) / self.leap_length
+                leaps = 1 + 1500 / n + min(3 * min(members, 4 + 2 * size) / self.leap_length, 25)
             if members == d or self.surrogate is None:
                 beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
                 jumps = min(jumps, 2 + (beside or 10 * size) + 2e3 / n)
@@ -222,5 +222,7 @@ class Tuning:
             members = self.surrogate.members
         if members.size:
             draws = self.window if review > 5 else self.window[-2:]
-            fitted = fit_surrogate(target, members, draws, inclusion, curvature, review > 5)
+            # A short warm-up can miss a strong covariate, which a rival was standing in for.
+            hoped = np.maximum(inclusion, self.marginal.chance)
+            fitted = fit_surrogate(target, members, draws, hoped, curvature, review > 5)
             self.surrogate, self.curvature = fitted or (None, None)
