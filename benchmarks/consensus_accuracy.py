@@ -212,7 +212,7 @@ def _pipeline_table(data: Path | None, names: list[str], shuffle: bool) -> pd.Da
             y = labels.sample(frac=1, random_state=fold) if shuffle else labels
             train, test = folds(y)[fold]
             features = concordant.ConsensusFeatures(random_state=0)
-            ranker = concordant.GibbsRanker(draws=300, random_state=0, progressbar=False)
+            ranker = concordant.GibbsRanker(random_state=0, progressbar=False)
             make_pipeline(features, ranker).fit(X.iloc[train], y.iloc[train])
             queries, truth = features.transform(X.iloc[test]), y.iloc[test]
             rows.append(
@@ -220,6 +220,7 @@ def _pipeline_table(data: Path | None, names: list[str], shuffle: bool) -> pd.Da
                     "set": name,
                     "AUC, pipeline": ranker.score(queries, truth),
                     "AUC, consensus alone": roc_auc_score(truth, queries["consensus"]),
+                    "converged": ranker.diagnose().converged,
                     "inclusion, consensus": ranker.inclusion_["consensus"],
                     "inclusion, mean of the others": ranker.inclusion_.drop("consensus").mean(),
                 }

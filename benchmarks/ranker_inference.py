@@ -58,6 +58,20 @@ def selection(data: Path | None, quick: bool) -> pd.DataFrame:
     return pd.Series(figures, name="result").to_frame()
 
 
+def added_noise(data: Path | None, quick: bool) -> pd.DataFrame:
+    """Six normal and two five-level columns of noise beside a real table; five repeats."""
+    rows = {}
+    for name in ["pima", "saheart", "german_credit", "credit_data"][: 1 if quick else None]:
+        (X, y), found = binary(data, name), []
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            noise = {f"normal {i}": rng.normal(size=y.size) for i in range(6)}
+            noise |= {f"levels {i}": rng.choice(list("abcde"), y.size) for i in range(2)}
+            found += peers.ranker(X.assign(**noise), y).inclusion_[list(noise)].tolist()
+        rows[name] = [len(found), *(sum(p > bar for p in found) for bar in (0.5, 0.9))]
+    return pd.DataFrame(rows, index=["noise columns", "over 0.5", "over 0.9"]).T
+
+
 def paper(data: Path | None, quick: bool) -> pd.DataFrame:
     """Guedj and Robbiano's synthetic test with 1,000 training and 2,000 test rows; 20 repeats."""
     rows = []
@@ -89,4 +103,10 @@ def certificate(data: Path | None, quick: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, index=["PAC-Bayes bound", "hold-out bound", "share that held"]).T
 
 
-SUITES = {"seeds": seeds, "selection": selection, "paper": paper, "certificate": certificate}
+SUITES = {
+    "seeds": seeds,
+    "selection": selection,
+    "added_noise": added_noise,
+    "paper": paper,
+    "certificate": certificate,
+}

@@ -16,8 +16,8 @@ from concordant.models._surrogate import fit_surrogate
 from concordant.models._walk import Surrogate
 
 # With fewer rows than this the exact risk is about as cheap as its surrogate. Between the two
-# counts, the surrogate is faithful enough only with several rows for each term.
-_ROWS_TO_LEAP, _ROWS_A_TERM = (320, 1200), 3
+# counts, the surrogate is faithful enough only with a row for each term.
+_ROWS_TO_LEAP = (200, 1200)
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 # How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
@@ -42,7 +42,7 @@ _JUMPS_A_LEAP = (2.5, 6), (4, 0.3)
 
 def _leaps_pay(target: Target) -> bool:
     (least, most), design = _ROWS_TO_LEAP, target.design
-    return design.codes.shape[1] >= max(least, min(_ROWS_A_TERM * design.start[-1], most))
+    return design.codes.shape[1] >= max(least, min(design.start[-1], most))
 
 
 def _aim(
@@ -142,7 +142,7 @@ class Tuning:
                 beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
                 jumps = min(jumps, 2 + (beside or 10 * size) + 2e3 / n)
             else:
-                jumps *= max(0.1, _ROWS_TO_LEAP[0] / n)
+                jumps *= np.clip(320 / n, 0.1, 1)
         return math.ceil(effort * jumps), math.ceil(effort * leaps)
 
     def advance(
