@@ -12,7 +12,7 @@ from numba import njit
 from numba.typed import List
 
 # PyTensor's cache does not see the kernels' code: raise this whenever one of them changes.
-KERNEL_VERSION = 4
+KERNEL_VERSION = 5
 
 
 def _compiler(**options: Any) -> Any:

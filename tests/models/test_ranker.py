@@ -1,6 +1,8 @@
-"""`GibbsRanker` as an estimator: its contract, its verdict and its automatic choices."""
+"""`GibbsRanker` as an estimator: its contract, its chains and its verdict."""
 
+import itertools
 import pickle
+import threading
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -8,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
@@ -17,11 +18,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from truth import FUNCTIONS, tiny_problem
 
 from concordant import GibbsRanker
-from concordant.models import BetaBinomial, Dense, SpikeSlab
-from concordant.models._auto import matched_temperature
+from concordant.models import BetaBinomial, Dense, ModelJump, SpikeSlab
 from concordant.models._calibration import held_out_scores
 from concordant.models._draws import Draws
-from concordant.models._problem import build_problem
 from concordant.models._sampling import sample_chains
 from concordant.models._verdict import judge
 
@@ -175,27 +174,29 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
     assert cross_val_score(ranker, X, labels, cv=2, scoring="roc_auc").min() > 0.8
 
 
-def test_lambda_follows_the_signal_and_not_the_order_of_the_rows():
-    X, y = sparse_truth(100, 200)
-    shuffled = np.random.default_rng(1).permutation(100)
-    signal, same, noise = (
-        build_problem(*data) for data in ((X, y), (X[shuffled], y[shuffled]), (X, y[shuffled]))
-    )
-    assert (signal.inverse_temperature, signal.prior) == (same.inverse_temperature, same.prior)
-    assert signal.inverse_temperature > 1.5 * noise.inverse_temperature
+def test_a_later_round_carries_on_where_the_first_stopped():
+    X, y = sparse_truth(60, 12)
+    short, long = (GibbsRanker(draws=x, random_state=3).fit(X, y) for x in (300, "auto"))
+    first, whole = (ranker.idata_.posterior["risk"].to_numpy() for ranker in (short, long))
+    assert whole.shape[1] > 300
+    np.testing.assert_array_equal(whole[:, :300], first)
 
 
-@pytest.mark.parametrize(("gap", "prevalence"), [(1.0, 0.5), (2.0, 0.2)])
-def test_the_matched_lambda_equates_the_two_curvatures(gap, prevalence):
-    rng, n, tilt = np.random.default_rng(0), 400_000, 1e-3
-    y = rng.random(n) < prevalence
-    p = expit(
-        gap * (rng.normal(size=n) + gap * y - gap / 2) + np.log(prevalence / (1 - prevalence))
-    )
-    auc = norm.cdf(gap / np.sqrt(2 * (1 + np.array([0, tilt]) ** 2)))
-    bend = 2 * prevalence * (1 - prevalence) * (auc[0] - auc[1]) * 2 / tilt**2
-    expected = gap**2 * np.mean(p * (1 - p)) / bend
-    assert matched_temperature(auc[0], prevalence) == pytest.approx(expected, rel=0.01)
+@pytest.mark.parametrize("after", [0, 200])
+def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
+    (X, y), calls, step = sparse_truth(60, 12), itertools.count(), ModelJump.step
+
+    def failing(self, point):
+        if next(calls) >= after:
+            raise FloatingPointError("in a step")
+        return step(self, point)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ModelJump, "step", failing)
+        with pytest.raises(FloatingPointError, match="in a step"):
+            GibbsRanker(n_jobs=2).fit(X, y)
+    assert not [thread for thread in threading.enumerate() if "concordant" in thread.name]
+    assert GibbsRanker(draws=20, random_state=0).fit(X, y).score(X, y) > 0.5
 
 
 @pytest.mark.parametrize(
