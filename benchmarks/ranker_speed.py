@@ -155,12 +155,12 @@ def _time_interfaces(n: int, d: int, folder: Path) -> dict[str, float]:
         "ranking_model and pm.sample, 2 x 500": lambda: pm.sample(
             500, chains=2, model=ranking_model(X, y), var_names=["risk"], **QUIET
         ),
-        "diagnose": fitted.diagnose,
         "summary": fitted.summary,
         "effect": lambda: fitted.effect("v0"),
         "substitutes": fitted.substitutes,
         "save": lambda: fitted.save(folder / "ranker.nc"),
         "load": lambda: GibbsRanker.load(folder / "ranker.nc"),
+        "load and diagnose": lambda: GibbsRanker.load(folder / "ranker.nc").diagnose(),
         "certify": lambda: certify(X, y, quiet, random_state=0),
         "compare_priors, two": lambda: compare_priors(
             X, y, priors, random_state=0, progressbar=False

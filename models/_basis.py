@@ -38,11 +38,6 @@ class Basis:
     def __len__(self) -> int:
         return self.columns.size
 
-    def terms_of(self, covariates: np.ndarray) -> np.ndarray:
-        """Return the positions of these covariates' terms."""
-        first = self.start[covariates]
-        return ranges(first, self.start[covariates + 1] - first)
-
     def select(self, covariates: np.ndarray) -> "Basis":
         """Keep these covariates, in this order."""
         offsets, n_levels = self.layout[covariates].T

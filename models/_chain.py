@@ -2,8 +2,8 @@
 
 A move builds a `trial` score by changing blocks of the chain's score, and calls `accept`.
 A block's contribution is computed in single precision and summed in double precision. Those sums
-have 29 bits to spare, so taking a block out undoes putting it in, and rows that tie on the
-remaining covariates tie exactly.
+have 29 bits to spare, so unless blocks differ in size by more than that, taking one out undoes
+putting it in, and rows that tie on the remaining covariates tie exactly.
 """
 
 import math

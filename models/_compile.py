@@ -16,7 +16,8 @@ KERNEL_VERSION = 5
 
 
 def _compiler(**options: Any) -> Any:
-    return njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return njit(**options)
 
 
 # What Python calls.

@@ -64,7 +64,7 @@ def count_discordant(score: np.ndarray, n_positive: int, limit: float, work: np.
     last, below, doubtful = work[3], work[4], work[5]
     # Bucket 0 holds only negatives below every positive, and the last only the reverse.
     for i in range(n):
-        bucket[i] = np.int32(min(max((score[i] - low) * width + 1.0, 0.0), score.size + 1.0))
+        bucket[i] = np.int32(min(max(0.0, (score[i] - low) * width + 1.0), score.size + 1.0))
     for b in range(n + np.uint64(3)):
         below[b] = 0
     for i in range(split):

@@ -37,7 +37,7 @@ MOVES = ("birth", "death", "swap", "exchange", "nudge")
 _BIRTH, _DEATH, _SWAP, _EXCHANGE, _NUDGE = range(5)
 # The ways to attempt them. The last three pick from the focus.
 ATTEMPTS = ("birth or death", "swap", "nudge", "toggle", "exchange", "focused nudge")
-_RESIZE, _REPLACE, _NUDGE_ANY, _TOGGLE, _TRADE, _NUDGE_FOCUS = range(6)
+_RESIZE, _REPLACE, _NUDGE_ANY, _TOGGLE, _TRADE = range(5)
 
 
 class Proposals(NamedTuple):

@@ -2,8 +2,7 @@
 
 The stand-ins are ridge regressions on a few covariates chosen one after another, and on more and
 more of those that are strongest on their own, up to all of them. All choosing happens inside the
-folds. The pilot draws no random numbers and ignores the order of the rows, so every seed gets the
-same answer.
+folds. The folds are fixed and ignore the order of the rows, so every seed gets the same answer.
 """
 
 from collections.abc import Iterator
@@ -35,12 +34,13 @@ class Pilot(NamedTuple):
 
 
 def _canonical_rows(design: Design, n_positive: int) -> list[np.ndarray]:
-    """Each class's rows, in an order that depends only on their covariates."""
-    d = design.codes.shape[0]
+    """A sample of each class's rows, whose order depends only on their covariates."""
     scramble = np.sin(1e3 * np.arange(1.0, design.start[-1] + 1))
-    key = np.sin(1e4 * additive_score(design, (np.arange(d) < 64).astype(np.int8), scramble))
+    key = additive_score(design, np.ones(design.codes.shape[0], dtype=np.int8), scramble)
     classes = np.arange(n_positive), np.arange(n_positive, key.size)
-    return [rows[key[rows].argsort(kind="stable")][:_MOST_ROWS_A_CLASS] for rows in classes]
+    # Sorting puts equal rows together, so a fixed shuffle has to scatter them again.
+    shuffle = np.random.default_rng(0).permutation
+    return [shuffle(rows[key[rows].argsort()])[:_MOST_ROWS_A_CLASS] for rows in classes]
 
 
 def _solve(gram: np.ndarray, right: np.ndarray, n: int) -> Iterator[np.ndarray]:

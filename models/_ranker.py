@@ -41,10 +41,10 @@ class GibbsRanker(AnalysisMixin, ClassifierMixin, BaseEstimator):
     ----------
     dictionary : str, Dictionary or list of callables
         The functions from which each effect is built. "legendre" is four polynomials of the
-        covariate's rank, and "auto" takes eight if rows are plentiful or a quick cross-validation
-        on them favours that. The other names are "linear", "trigonometric", "bspline" and
-        "paper". Callables are applied to arrays of raw values. A categorical column always gets
-        one term for each level.
+        covariate's rank, and with no more covariates than rows "auto" takes eight if rows are
+        plentiful or a quick cross-validation on them favours that. The other names are "linear",
+        "trigonometric", "bspline" and "paper". Callables are applied to arrays of raw values. A
+        categorical column always gets one term for each level.
     prior : "auto" or Prior
         For example `SpikeSlab`, `BetaBinomial` or `Dense`. "auto" sets the number of covariates
         to expect from the same cross-validation.

@@ -19,10 +19,13 @@ from concordant.models._walk import Surrogate
 _NEIGHBOURS = 6
 # The least canonical correlation, roughly, at which two covariates move together.
 _COLLINEAR = 0.4
+# How much to favour the swap of two rivals over the flip of one.
 _SWAPS = 2.0
 # Rows behind a rough curvature, and behind a close one.
 _MOST_ROWS = (10_000, 200_000)
 _ROWS_AT_ONCE = 4096
+# Sums of squares of a user's terms past this height could overflow single precision.
+_TALLEST = 1e14
 
 
 class _Bulk(NamedTuple):
@@ -142,8 +145,11 @@ def fit_surrogate(
     """Fit to draws of (indicators, coefficients); `curvature` is computed unless given.
 
     A `close` fit suits draws that have reached the posterior; a rough one leads there more safely.
-    Returns None when the draws say nothing: their scores are constant, or have no overlap.
+    Returns None when the draws say nothing: their scores are constant, or have no overlap;
+    and when the terms are too large to square.
     """
+    if np.abs(target.design.table).max() > _TALLEST:
+        return None
     bulk = _locate(target, members, draws)
     if bulk is None or not np.abs(bulk.forces.pressure).sum() > 1e-6:
         return None

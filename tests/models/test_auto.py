@@ -9,7 +9,7 @@ from sklearn.linear_model import Ridge
 from concordant import GibbsRanker
 from concordant.models import Dense, SpikeSlab, _trials, compare_priors
 from concordant.models._auto import _TERMS_AN_EFFECT, _true_auc, matched_temperature
-from concordant.models._pilot import _PENALTIES, _kernel, _kernel_scores
+from concordant.models._pilot import _PENALTIES, _kernel, _kernel_scores, run_pilot
 from concordant.models._problem import build_problem
 from concordant.models._terms import dense_terms
 
@@ -108,3 +108,27 @@ def test_noise_beside_many_weak_effects_is_seldom_likely_and_never_sure():
         noise += ranker.inclusion_[8:].tolist()
     assert np.mean(np.array(noise) > 0.5) < 0.15
     assert np.sum(np.array(noise) > 0.9) <= 1
+
+
+@pytest.mark.parametrize(("n", "prevalence", "d"), [(12_000, 0.04, 4), (3000, 0.5, 7)])
+def test_the_pilot_finds_no_signal_in_a_few_binary_columns_of_noise(n, prevalence, d):
+    signals = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, y = rng.integers(2, size=(n, d)), rng.random(n) < prevalence
+        problem = build_problem(X, y, "legendre", Dense(), 1.0)
+        pilot = run_pilot(problem.design, problem.n_positive)
+        signals.append((pilot.auc[-1] - 0.5) / pilot.noise)
+    assert abs(np.mean(signals)) < 1
+
+
+def test_the_pilot_sees_a_binary_signal_in_many_rows_and_in_any_order():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random((10_000, 70)) < 0.001, rng.integers(2, size=10_000)]
+    y = rng.random(10_000) < 0.2 + 0.6 * X[:, -1]
+    found = []
+    for rows in (np.arange(10_000), rng.permutation(10_000)):
+        problem = build_problem(X[rows], y[rows], "legendre", Dense(), 1.0)
+        found.append(run_pilot(problem.design, problem.n_positive).auc)
+    np.testing.assert_allclose(found[0], found[1], atol=1e-4)
+    assert found[0][0] == pytest.approx(0.8, abs=0.03)

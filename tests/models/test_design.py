@@ -81,7 +81,8 @@ def test_the_sampler_and_prediction_use_the_same_terms(dictionary, seed):
     np.testing.assert_allclose((terms @ theta)[problem.order], score - score.mean(), atol=1e-5)
     kept = np.array([5, 2, 4])
     subset = problem.basis.select(kept).terms(values[:, kept], X.columns)
-    np.testing.assert_array_equal(subset, terms[:, problem.basis.terms_of(kept)])
+    blocks = np.split(terms, problem.basis.start[1:-1], axis=1)
+    np.testing.assert_array_equal(subset, np.hstack([blocks[j] for j in kept]))
 
 
 def test_values_outside_the_training_data_follow_the_documented_rules():

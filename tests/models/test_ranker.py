@@ -230,3 +230,10 @@ def test_priors_check_their_parameters_and_print_briefly():
             build()
     prior = SpikeSlab(0.5, weights=np.ones(9000), forced=["age"])
     assert repr(prior) == "SpikeSlab(alpha=0.5, weights=<9000 values>, forced=['age'])"
+
+
+def test_huge_terms_of_a_users_functions_are_sampled_without_leaps():
+    X, y = tiny_problem(n=300, signal=4)
+    settings = {"prior": SpikeSlab(0.5), "inverse_temperature": 600, "draws": 100}
+    ranker = GibbsRanker(dictionary=[lambda x: 1e24 * x], **settings, random_state=0).fit(X, y)
+    assert ranker.inclusion_["x0"] > 0.9
