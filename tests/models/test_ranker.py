@@ -176,7 +176,9 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
 
 def test_a_later_round_carries_on_where_the_first_stopped():
     X, y = sparse_truth(60, 12)
-    short, long = (GibbsRanker(draws=x, random_state=3).fit(X, y) for x in (300, "auto"))
+    # Inclusion near one half needs more than the first round, even from independent draws.
+    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": 3}
+    short, long = (GibbsRanker(draws=x, **settings).fit(X, y) for x in (300, "auto"))
     first, whole = (ranker.idata_.posterior["risk"].to_numpy() for ranker in (short, long))
     assert whole.shape[1] > 300
     np.testing.assert_array_equal(whole[:, :300], first)
