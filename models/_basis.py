@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from concordant.models._compile import kernel, lean
+from concordant.models._compile import hot, kernel, lean
 from concordant.models._dictionaries import Functions, apply_functions
 
 
@@ -143,6 +143,25 @@ def _combine(
     return curves
 
 
+@hot
+def _bisect(knots: np.ndarray, count: np.uint64, values: np.ndarray, level: np.ndarray) -> None:
+    """Find the last of the first `count` knots that is not above each value, or else the first."""
+    if values.size == 1:
+        # A plain count reads memory in order, which for one row is quicker than any search.
+        below = 0
+        for knot in range(np.uint64(1), count):
+            below += knots[knot] <= values[0]
+        level[0] = below
+        return
+    # All rows bisect in step, which leaves the processor no branch to mispredict.
+    level[:] = 0
+    while count > 1:
+        half = count >> np.uint64(1)
+        for i in range(values.size):
+            level[i] += half * np.uint64(knots[level[i] + half] <= values[i])
+        count -= half
+
+
 @lean
 def _interpolate(
     values: np.ndarray,
@@ -162,13 +181,7 @@ def _interpolate(
         offset, n_levels = layout[j, 0], layout[j, 1]
         own, column = knots[level_start[j] : level_start[j + 1]], values[j]
         seen = np.uint64(n_levels - np.isnan(own[-1]))
-        # All rows bisect in step, which leaves the processor no branch to mispredict.
-        level[:], span = 0, seen
-        while span > one:
-            half = span >> one
-            for i in range(n):
-                level[i] += half * np.uint64(own[level[i] + half] <= column[i])
-            span -= half
+        _bisect(own, seen, column, level)
         for i in range(n):
             x, below, share[i] = column[i], own[level[i]], 0.0
             if np.isnan(x):
