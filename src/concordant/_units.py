@@ -1,0 +1,176 @@
+"""Say which rows form one independent unit, and deal whole units into folds."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+# Repeats are copies where chance accounts for less than this share of them. Independent rows that
+# are joined by mistake then cost a table about a twentieth of its rows at most.
+_CHANCE = 0.1
+# With fewer distinct rows than this, a table is a list of cells, and no sample with copies in it.
+_FEWEST_DISTINCT = 20
+
+
+def find_units(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
+    """Return each row's unit: rows of one group are one unit, and so are the copies of a row.
+
+    Equal rows are not copies where the table is so discrete that independent rows coincide. The
+    partition depends on the order of neither rows nor columns.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        The covariates as floats, with NaN where missing.
+    outcome : ndarray of shape (n_rows,) or (n_rows, k)
+        The outcome as numbers.
+    groups : array-like of shape (n_rows,), optional
+        Labels of any type. Groups that hold copies of one row are joined.
+
+    Returns
+    -------
+    ndarray of int, shape (n_rows,)
+        Codes 0, 1, ... in order of first appearance.
+    """
+    labels = None if groups is None else read_groups(groups, len(values))
+    copies = _find_copies(values, np.reshape(outcome, (len(values), -1)))
+    return copies if labels is None else _join(labels, copies)
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Return group labels as codes 0, 1, ...; several columns together make one label."""
+    cells = np.asarray(groups, dtype=object)
+    if cells.ndim not in (1, 2) or len(cells) != n_rows:
+        raise ValueError(
+            f"groups must hold one label for each of the {n_rows} rows; got shape {cells.shape}."
+        )
+    cells = cells.reshape(n_rows, -1)
+    missing = np.frompyfunc(_is_missing, 1, 1)(cells).astype(bool).any(axis=1)
+    if missing.any():
+        raise ValueError(
+            f"groups is missing (NaN or empty) in {missing.sum()} of {n_rows} rows, first at "
+            f"position {missing.argmax()}. Give each such row a label of its own."
+        )
+    return _codes(map(tuple, cells.tolist()))
+
+
+def deal_folds(
+    units: np.ndarray, strata: np.ndarray | None, n_folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return each row's fold, keeping units whole and spreading each stratum over the folds.
+
+    Parameters
+    ----------
+    units : ndarray of int, shape (n_rows,)
+        Each row's unit. The codes need not be consecutive.
+    strata : ndarray of int, shape (n_rows,), or None
+        Each row's stratum, such as its class. A unit counts towards the rarest that it holds.
+    n_folds : int
+        The number of folds. None is left empty.
+    rng : Generator
+        Shuffles the units.
+    """
+    _, units, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    if len(sizes) < n_folds:
+        raise ValueError(
+            f"{n_folds} folds need at least {n_folds} independent rows or groups; got "
+            f"{len(sizes)} among {len(units)} sample(s). Copies of a row count once, and join the "
+            "groups that they lie in."
+        )
+    rarest = np.zeros(len(sizes), dtype=np.intp)
+    if strata is not None:
+        _, strata, counts = np.unique(strata, return_inverse=True, return_counts=True)
+        rarity = np.argsort(np.argsort(-counts, kind="stable"))
+        np.maximum.at(rarest, units, rarity[strata])
+    # Dealing like-sized units in turn evens out the folds' rows as well as their units.
+    order = np.lexsort((rng.permutation(len(sizes)), -sizes, rarest))
+    return (np.argsort(order) % n_folds)[units]
+
+
+def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
+    """Return codes that only the copies of a row share.
+
+    A *cell* is the rows with equal covariates, and a *pattern* those with equal outcomes too.
+    """
+    rows = np.arange(len(values))
+    cells = _row_codes(values)
+    if cells.max(initial=-1) + 1 == len(rows):
+        return rows
+    outcomes = _row_codes(outcome)
+    _, first, patterns, counts = np.unique(
+        cells * len(rows) + outcomes, return_index=True, return_inverse=True, return_counts=True
+    )
+    if not _FEWEST_DISTINCT <= len(counts) < len(rows):
+        return rows
+
+    # How many rows would fall on each pattern by chance, were the columns independent?
+    outcome_share = _value_shares(outcomes[first], counts)
+    expected, allowed = len(rows) * outcome_share, _CHANCE * (counts - 1)
+    for column in values.T:
+        if (expected < allowed)[counts > 1].all():
+            break
+        expected *= _value_shares(column[first], counts)
+    copied = expected < allowed
+
+    # Dependent columns coincide more often than that, but a copy never has another outcome. Where
+    # equal covariates do come with other outcomes, only a repeat of a rare outcome marks a copy.
+    sizes, mixed = np.bincount(cells), np.bincount(cells[first]) > 1
+    coincide = mixed | (mixed.sum() > _CHANCE * _mixed_by_chance(sizes, outcomes))
+    rare = sizes[cells[first]] * outcome_share < _CHANCE
+    copied &= rare | ~coincide[cells[first]]
+    return _codes(np.where(copied[patterns], first[patterns], rows).tolist())
+
+
+def _value_shares(column: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the chance that an independent row takes each pattern's value in this column.
+
+    A pattern's own rows, which may be copies, count only as far as the column's values recur in
+    different patterns: fully for a category, and not at all for a measurement.
+    """
+    _, value, n_patterns = np.unique(column, return_inverse=True, return_counts=True)
+    private = np.mean(n_patterns[value] == 1)
+    return (np.bincount(value, counts)[value] - private * counts) / counts.sum()
+
+
+def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
+    """Return how many cells of these sizes would hold several outcomes, if dealt at random."""
+    shares = np.bincount(outcomes) / len(outcomes)
+    sizes, n_cells = np.unique(sizes, return_counts=True)
+    return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
+
+
+def _row_codes(table: np.ndarray) -> np.ndarray:
+    """Return codes that equal rows share, without holding a second copy of the table."""
+    digests: list[bytes] = []
+    step = 1 + 2**20 // max(table.shape[1], 1)
+    for start in range(0, len(table), step):
+        # Adding zero turns -0.0 into 0.0. NaN, too, has several spellings in bits.
+        block = np.add(table[start : start + step], 0.0, dtype=np.float64, order="C")
+        block[np.isnan(block)] = np.nan
+        digests += [blake2b(row, digest_size=16).digest() for row in block]
+    return _codes(digests)
+
+
+def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the finest partition that keeps the parts of both partitions whole."""
+    leaders = np.unique(second, return_index=True)[1][second]
+    ends = np.stack([first, first[leaders]])
+    root = np.arange(len(first))
+    while (root[ends[0]] != root[ends[1]]).any():
+        np.minimum.at(root, root[ends].max(axis=0), root[ends].min(axis=0))
+        while (root != root[root]).any():
+            root = root[root]
+    return _codes(root[first].tolist())
+
+
+def _codes(labels: Any) -> np.ndarray:
+    seen: dict[Any, int] = {}
+    return np.array([seen.setdefault(label, len(seen)) for label in labels], dtype=np.intp)
+
+
+def _is_missing(label: Any) -> bool:
+    if isinstance(label, str):
+        return not label.strip()
+    # NaN and NaT differ from themselves, and comparing pandas' NA gives NA.
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)

@@ -1,0 +1,128 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
+
+from concordant._units import deal_folds, find_units
+
+
+def same_partition(a, b):
+    return len(set(a)) == len(set(b)) == len(set(zip(a, b, strict=True)))
+
+
+def samples(rng, n=200):
+    """Tables whose rows are all distinct."""
+    x = rng.normal(size=(n, 6))
+    yield x, x[:, 0] + rng.normal(size=n)
+    yield x, x[:, 0] + rng.normal(size=n) > 1
+    yield x[:, :1], rng.random(n) < 0.5
+    yield np.where(x > 1.5, np.nan, x.round(1)), x[:, 0] > 0
+    yield 1.0 * (x[:, :2] > 0), rng.normal(size=n)
+    yield 1.0 * (rng.random((n, 40)) < 0.3), rng.random(n) < 0.5
+    yield x, np.c_[rng.exponential(size=n), rng.random(n) < 0.5]
+
+
+def discrete_tables(rng, n):
+    """Independent rows, of which many are equal."""
+    for levels in (2, 5, 30):
+        dose = rng.integers(levels, size=n)
+        for slope in (0, 4, 12):
+            y = rng.random(n) < expit(slope * (dose / (levels - 1) - 0.5))
+            yield np.eye(levels)[dose], y
+            yield np.c_[dose, dose**2, np.log1p(dose), np.sqrt(dose), dose > 1], y
+    for width in (1, 3, 6, 9, 12, 16):
+        flags = 1.0 * (rng.normal(size=(n, width)) + rng.normal(size=(n, 1)) > 0.5)
+        yield flags, rng.random(n) < expit(3 * flags[:, 0] - 3)
+        yield flags, rng.poisson(1 + flags[:, 0])
+        yield flags, np.c_[np.minimum(time := rng.exponential(size=n), 0.5), time < 0.5]
+    flags = 1.0 * (rng.random((n, 6)) < 0.5)
+    yield flags, flags.all(axis=1)
+    yield np.c_[dose % 5, (dose % 5) ** 2], dose % 5 > 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_are_one_unit(seed):
+    rng = np.random.default_rng(seed)
+    for X, y in samples(rng):
+        once = np.arange(len(X))
+        assert np.array_equal(find_units(X, y), once)
+        oversampled = np.r_[once, rng.choice(20, 150)]
+        for rows in (np.tile(once, 2), rng.choice(once, 200), oversampled, np.r_[once, 7]):
+            assert same_partition(find_units(X[rows], y[rows]), rows)
+
+
+@pytest.mark.parametrize("n", [100, 400, 3000])
+def test_independent_rows_that_coincide_stay_apart(n):
+    for X, y in discrete_tables(np.random.default_rng(n), n):
+        assert find_units(X, y).max() + 1 >= 0.9 * n
+
+
+def test_the_order_of_rows_and_columns_does_not_matter():
+    rng = np.random.default_rng(0)
+    for X, y in [*samples(rng), *discrete_tables(rng, 200)]:
+        rows = rng.choice(200, 300)
+        X, y, order = X[rows], y[rows], rng.permutation(300)
+        assert same_partition(find_units(X, y)[order], find_units(X[order, ::-1], y[order]))
+
+
+def test_zeros_and_gaps_are_equal_whatever_their_bits():
+    X = np.c_[np.arange(30.0), np.zeros(30), np.full(30, np.nan)]
+    units = find_units(np.r_[X, X * [1, -1, 1], np.c_[X[:, :2], -X[:, 2]]], np.arange(90) % 2)
+    assert np.array_equal(units, np.tile(np.arange(30), 3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_copies_join_the_groups_that_they_lie_in(seed):
+    rng = np.random.default_rng(seed)
+    rows, groups = rng.choice(400, 300), rng.choice(200, 300)
+    X = rng.normal(size=(400, 3))[rows]
+    links = coo_array((np.ones(300), (rows, 400 + groups)), shape=(600, 600))
+    truth = connected_components(links, directed=False)[1][rows]
+    assert same_partition(find_units(X, X[:, 0] > 0, groups), truth)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["b", "a", "b", "c"],
+        [1, "1", 1, 2.5],
+        pd.Categorical(["b", "a", "b", "c"]),
+        pd.to_datetime(["2020", "2021", "2020", "2019"]),
+        pd.DataFrame({"site": [1, 1, 1, 2], "id": ["a", "b", "a", "a"]}),
+        pd.MultiIndex.from_arrays([[1, 1, 1, 2], ["a", "b", "a", "a"]]),
+    ],
+)
+def test_labels_may_have_any_type(groups):
+    assert find_units(np.eye(4), np.arange(4), groups).tolist() == [0, 1, 0, 2]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT, " "])
+def test_bad_labels_are_refused(gap):
+    with pytest.raises(ValueError, match=r"groups is missing .* position 2"):
+        find_units(np.eye(3), np.arange(3), ["a", "b", gap])
+    for groups in (["a", "b"], "site"):
+        with pytest.raises(ValueError, match="one label for each of the 3 rows"):
+            find_units(np.eye(3), np.arange(3), groups)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_folds_keep_units_whole_and_strata_even(seed):
+    rng = np.random.default_rng(seed)
+    strata = rng.choice(3, 500, p=[0.9, 0.08, 0.02])
+    counts = pd.crosstab(deal_folds(np.arange(500), strata, 5, rng), strata)
+    assert (counts.max() - counts.min()).max() <= 1
+    assert np.ptp(counts.sum(axis=1)) <= 1
+
+    units = 3 * rng.choice(120, 500)
+    for by in (strata, None):
+        folds = deal_folds(units, by, 5, rng)
+        assert len(set(zip(units, folds, strict=True))) == len(set(units))
+        assert np.ptp(np.bincount(folds)) <= 15
+    assert len(set(deal_folds(units, strata, 3, rng)[strata == 2])) == 3
+
+
+def test_too_few_units_are_refused():
+    with pytest.raises(ValueError, match="5 folds need at least 5 independent rows or groups"):
+        deal_folds(np.arange(40) % 4, None, 5, np.random.default_rng(0))
