@@ -7,16 +7,16 @@ scikit-learn estimators built on them are loaded on first use.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from concordant.combiners._engine import Combiner, Votes
-from concordant.combiners._rules import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
-from concordant.combiners._spaces import ErrorSurface
-from concordant.combiners._stacked import StackedCobra
+from ._rules.combiner import Combiner, Votes
+from ._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
+from ._rules.spaces import ErrorSurface
+from ._rules.stacked import StackedCobra
 
 if TYPE_CHECKING:
-    from concordant.combiners._defaults import TableModel, default_classifiers, default_regressors
-    from concordant.combiners._estimators import ConsensusClassifier, ConsensusRegressor
-    from concordant.combiners._features import ConsensusFeatures
-    from concordant.combiners._reports import Explanation
+    from ._estimators.consensus import ConsensusClassifier, ConsensusRegressor
+    from ._estimators.defaults import TableModel, default_classifiers, default_regressors
+    from ._estimators.features import ConsensusFeatures
+    from ._estimators.reports import Explanation
 
 __all__ = [
     "Cobra",
@@ -38,13 +38,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ConsensusClassifier": "_estimators",
-    "ConsensusFeatures": "_features",
-    "ConsensusRegressor": "_estimators",
-    "Explanation": "_reports",
-    "TableModel": "_defaults",
-    "default_classifiers": "_defaults",
-    "default_regressors": "_defaults",
+    "ConsensusClassifier": "_estimators.consensus",
+    "ConsensusFeatures": "_estimators.features",
+    "ConsensusRegressor": "_estimators.consensus",
+    "Explanation": "_estimators.reports",
+    "TableModel": "_estimators.defaults",
+    "default_classifiers": "_estimators.defaults",
+    "default_regressors": "_estimators.defaults",
 }
 
 

@@ -8,8 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from concordant._text import plain
-from concordant.combiners._engine import Combiner
-from concordant.combiners._spaces import ErrorSurface, MixedRule
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +18,7 @@ _BLUE, _ORANGE = "#0072B2", "#E69F00"
 _WILD = 4
 
 
-def draw_estimators(summary: "pd.DataFrame", combiner: Combiner, ax: Axes | None) -> Axes:
+def draw_estimators(summary: "pd.DataFrame", measure: str, ax: Axes | None) -> Axes:
     """Draw each estimator's error as a bar labelled with its influence; the consensus is last."""
     if ax is None:
         ax = plt.subplots(figsize=(7, 1.2 + 0.45 * len(summary)), layout="constrained")[1]
@@ -37,11 +35,17 @@ def draw_estimators(summary: "pd.DataFrame", combiner: Combiner, ax: Axes | None
     ax.bar_label(bars, labels, padding=4, fontsize="small")
     ax.set_yticks(places, [plain(name, 28) for name in summary.index])
     ax.set(xlim=(0, 1.55 * shown.max() or 1), ylim=(len(errors) - 0.4, -0.6))
-    ax.set(xlabel=_error_name(combiner), ylabel="Base estimator")
+    ax.set(xlabel=f"Held-out {measure}", ylabel="Base estimator")
     return ax
 
 
-def draw_error_surface(surface: ErrorSurface, rule: MixedRule, ax: Axes | None) -> Axes:
+def draw_error_surface(
+    surface: tuple[np.ndarray, np.ndarray, np.ndarray],
+    fitted: tuple[float, float],
+    measure: str,
+    title: str,
+    ax: Axes | None,
+) -> Axes:
     """Draw the error over the two bandwidths, and mark the fitted pair."""
     if ax is None:
         ax = plt.subplots(figsize=(6.4, 4.8), layout="constrained")[1]
@@ -49,21 +53,17 @@ def draw_error_surface(surface: ErrorSurface, rule: MixedRule, ax: Axes | None) 
     # The root spreads the colours over the differences near the minimum, which matter most.
     colours = PowerNorm(0.5, errors.min(), max(errors.max(), 1.01 * errors.min()))
     mesh = ax.pcolormesh(_edges(alphas), _edges(betas), errors.T, cmap="viridis_r", norm=colours)
-    ax.figure.colorbar(mesh, ax=ax, label=_error_name(rule))
-    fitted = min(rule.alpha_, alphas[-1]), min(rule.beta_, betas[-1])
-    ax.plot(*fitted, "*", color="white", markeredgecolor="black", markersize=16, label="Fitted")
+    ax.figure.colorbar(mesh, ax=ax, label=f"Held-out {measure}")
+    star = np.minimum(fitted, [alphas[-1], betas[-1]])
+    ax.plot(*star, "*", color="white", markeredgecolor="black", markersize=16, label="Fitted")
     ax.legend(loc="upper right")
     ax.set(xscale="log", xlabel="alpha: bandwidth of the inputs (larger matters less)")
     ax.set(yscale="log", ylabel="beta: bandwidth of the predictions")
-    if getattr(rule, "correction_share_", None) == 0:
-        ax.set_title("No local correction helped, so neither bandwidth matters", fontsize="medium")
+    if title:
+        ax.set_title(title, fontsize="medium")
     return ax
 
 
 def _edges(centres: np.ndarray) -> np.ndarray:
     half_step = np.sqrt(centres[1] / centres[0])
     return np.append(centres / half_step, centres[-1] * half_step)
-
-
-def _error_name(combiner: Combiner) -> str:
-    return "Held-out " + ("mean squared error" if combiner.classes_ is None else "Brier score")

@@ -22,8 +22,9 @@ from sklearn.utils.validation import check_is_fitted
 from concordant._fitting import atomic_fit
 from concordant._table import Schema, read_table
 from concordant._target import read_labels, read_outcome
-from concordant.combiners._encoding import Indicators
-from concordant.combiners._scaling import centre_and_scale, rescale, soften_tails
+
+from .._numerics.scaling import centre_and_scale, rescale, soften_tails
+from .indicators import Indicators
 
 # Trees and splines gain little from more columns than this, and their time grows with each.
 _TREE_COLUMNS, _SPLINE_COLUMNS = 300, 100

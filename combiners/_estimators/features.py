@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from concordant._containers import as_array, as_table
 from concordant._fitting import atomic_fit
-from concordant.combiners._arrays import repeated_rows, row_keys
-from concordant.combiners._engine import Combiner
-from concordant.combiners._ensemble import Training, combine, fit_combiner
-from concordant.combiners._members import Split, fit_members, in_row_order, partition
-from concordant.combiners._reports import ExplainedEnsemble
+
+from .._numerics.arrays import repeated_rows, row_keys
+from .._rules.combiner import Combiner
+from .ensemble import Training, combine, fit_combiner
+from .members import Split, fit_members, in_row_order, partition
+from .reports import ExplainedEnsemble
 
 # With the default estimators, more distinct whole numbers than this are an outcome, not labels.
 _MOST_CLASSES = 20

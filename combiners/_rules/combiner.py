@@ -14,8 +14,9 @@ import numpy as np
 
 from concordant._fitting import atomic_fit
 from concordant._limits import require_memory
-from concordant.combiners._arrays import TASKS, Coding, read_vector, repeated_rows
-from concordant.combiners._kernels import KERNELS, kernel_weights
+
+from .._numerics.arrays import TASKS, Coding, read_vector, repeated_rows
+from .._numerics.kernels import KERNELS, kernel_weights
 
 #: Maps query points to their squared scaled distances from the stored rows.
 Distance = Callable[[np.ndarray], np.ndarray]
@@ -281,6 +282,9 @@ class Combiner(ABC):
     def _error(self, rows: np.ndarray) -> float:
         combined = self._combine(self._stored.take(rows), held_out=rows)
         return float(((combined - self._targets[rows]) ** 2).sum(axis=1).mean())
+
+    def _measure(self) -> str:
+        return "mean squared error" if self.classes_ is None else "Brier score"
 
     def _beats_chance(self) -> bool:
         """Tell whether a base classifier, or else the consensus, has skill that noise would lack.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from concordant.combiners._correction import CorrectionTuner, voting_values
-from concordant.combiners._engine import Cases
-from concordant.combiners._kernels import Euclidean, exp_or_zero
-from concordant.combiners._scaling import soften_tails
-from concordant.combiners._spaces import MixedRule
-from concordant.combiners._stack import LinearStack, LogisticStack, Stack
+from .._numerics.kernels import Euclidean, exp_or_zero
+from .._numerics.scaling import soften_tails
+from .combiner import Cases
+from .correction import CorrectionTuner, voting_values
+from .spaces import MixedRule
+from .stack import LinearStack, LogisticStack, Stack
 
 # Pairs of rows in one evaluation of the held-out error, and the fewest rows scored in it.
 _TUNING_PAIRS, _TUNING_ROWS = 16 * 10**6, 2000
@@ -86,6 +86,10 @@ class StackedCobra(MixedRule):
             Euclidean(self._stored.points, factors * np.sqrt(one.precision))
             for one in self._corrections
         ]
+
+    def _surface_title(self) -> str:
+        flat = "No local correction helped, so neither bandwidth matters"
+        return "" if self.correction_share_ else flat
 
     def _weigh(self, squared: np.ndarray) -> np.ndarray:
         return exp_or_zero(np.negative(squared, out=squared))

@@ -14,13 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from concordant._limits import require_memory
 from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
-from concordant.combiners._arrays import read_vector
-from concordant.combiners._defaults import TableModel, default_classifiers, default_regressors
-from concordant.combiners._encoding import Indicators
-from concordant.combiners._engine import Combiner
-from concordant.combiners._members import STACK_METHODS, Member
-from concordant.combiners._rules import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
-from concordant.combiners._stacked import StackedCobra
+
+from .._numerics.arrays import read_vector
+from .._rules.combiner import Combiner
+from .._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
+from .._rules.stacked import StackedCobra
+from .defaults import TableModel, default_classifiers, default_regressors
+from .indicators import Indicators
+from .members import STACK_METHODS, Member
 
 COMBINERS: dict[str, type[Combiner]] = {
     "stacked": StackedCobra,

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import minimize
 
-from concordant.combiners._descent import GaussianSmoother
-from concordant.combiners._stack import LinearStack, Stack
+from .._numerics.smoother import GaussianSmoother
+from .stack import LinearStack, Stack
 
 # The tuned vector holds the log precisions common to the inputs and to the estimators, the log
 # prior weight, the two gains, and then each input's and estimator's own log factor.

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import minimize
 
-from concordant.combiners._descent import GaussianSmoother
+from .smoother import GaussianSmoother
 
 # Bandwidths are sought between these powers of two times the typical distance between rows.
 _NARROWEST, _WIDEST = -12, 6

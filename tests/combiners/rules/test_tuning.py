@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
 from concordant.combiners import Cobra, KernelCobra, MixCobra, StackedCobra
-from concordant.combiners._correction import CorrectionTuner
-from concordant.combiners._stack import LinearStack, LogisticStack
+from concordant.combiners._rules.correction import CorrectionTuner
+from concordant.combiners._rules.stack import LinearStack, LogisticStack
 
 
 def sample(n_rows, seed):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from concordant.combiners._engine import Cases, Combiner
-from concordant.combiners._kernels import Euclidean
-from concordant.combiners._scaling import centre_and_scale, rescale
+from .._numerics.kernels import Euclidean
+from .._numerics.scaling import centre_and_scale, rescale
+from .combiner import Cases, Combiner
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,9 +76,13 @@ class MixedRule(OpinionRule):
 
     def plot_error_surface(self, ax: "Axes | None" = None, n_steps: int = 11) -> "Axes":
         """Draw `error_surface` on `ax`, or on a new figure, and return the axes."""
-        from concordant.combiners._plots import draw_error_surface
+        from .._plots import draw_error_surface
 
-        return draw_error_surface(self.error_surface(n_steps), self, ax)
+        surface, fitted = self.error_surface(n_steps), (self.alpha_, self.beta_)
+        return draw_error_surface(surface, fitted, self._measure(), self._surface_title(), ax)
+
+    def _surface_title(self) -> str:
+        return ""
 
     def _learn_scales(self, inputs: np.ndarray, opinions: np.ndarray) -> None:
         super()._learn_scales(inputs, opinions)

@@ -6,10 +6,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 from concordant._fitting import atomic_fit
-from concordant.combiners._engine import Combiner, first_best
-from concordant.combiners._ensemble import fit_combiner
-from concordant.combiners._members import fit_members, in_row_order, partition
-from concordant.combiners._reports import ExplainedEnsemble
+
+from .._rules.combiner import Combiner, first_best
+from .ensemble import fit_combiner
+from .members import fit_members, in_row_order, partition
+from .reports import ExplainedEnsemble
 
 
 class _Consensus(ExplainedEnsemble):

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from concordant.combiners._engine import Combiner, Distance, first_best
-from concordant.combiners._kernels import Euclidean, quorum_gap
-from concordant.combiners._search import descend_bandwidths, search_bandwidths
-from concordant.combiners._spaces import MixedRule, OpinionRule, typical_gap
+from .._numerics.kernels import Euclidean, quorum_gap
+from .._numerics.search import descend_bandwidths, search_bandwidths
+from .combiner import Combiner, Distance, first_best
+from .spaces import MixedRule, OpinionRule, typical_gap
 
 # Pairs of rows in one evaluation of the held-out error.
 _TUNING_PAIRS = 5 * 10**6

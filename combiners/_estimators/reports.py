@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._table import table_shape
-from concordant.combiners._ensemble import Ensemble
-from concordant.combiners._spaces import MixedRule
+
+from .._rules.spaces import MixedRule
+from .ensemble import Ensemble
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -122,9 +123,9 @@ class ExplainedEnsemble(Ensemble):
         -------
         Axes
         """
-        from concordant.combiners._plots import draw_estimators
+        from .._plots import draw_estimators
 
-        return draw_estimators(self.summary(), self.combiner_, ax)
+        return draw_estimators(self.summary(), self.combiner_._measure(), ax)
 
     def plot_error_surface(self, ax: "Axes | None" = None, n_steps: int = 11) -> "Axes":
         """Draw `error_surface`. A part is not needed if the error stays low at wide bandwidths.

@@ -1,0 +1,1 @@
+"""Array arithmetic that knows of no rule: input checks, scales, kernels and bandwidth searches."""

@@ -1,0 +1,1 @@
+"""The consensus rules, which work on arrays of predictions with NumPy and SciPy alone."""
