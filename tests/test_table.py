@@ -5,11 +5,12 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from concordant._table import Schema, read_table, row_index, table_shape, take_rows
+from concordant._table import ReadTable, Schema, read_table, row_index, table_shape, take_rows
 
 NAN = np.nan
 CELLS = {
@@ -33,7 +34,7 @@ CONTAINERS = {
     "nullable": lambda cells: pd.DataFrame(cells).convert_dtypes(),
     "object": lambda cells: pd.DataFrame(cells, dtype=object),
     "categorical": lambda cells: pd.DataFrame(cells).astype(
-        {"site": pd.CategoricalDtype(["west", "unused", "east"], ordered=True)}
+        {"site": pd.CategoricalDtype(["west", "unused", "east"])}
     ),
     "repeated index": lambda cells: pd.DataFrame(cells, index=["a"] * len(cells["dose"])),
     "time zone": lambda cells: pd.DataFrame(cells).assign(
@@ -41,10 +42,18 @@ CONTAINERS = {
     ),
     "polars": pl.DataFrame,
     "polars typed": lambda cells: pl.DataFrame(cells).with_columns(
-        pl.col("site").cast(pl.Enum(["west", "unused", "east"])),
+        pl.col("site").cast(pl.Categorical),
         pl.col("dose").cast(pl.Decimal(10, 2)),
         pl.col("visits").cast(pl.UInt64),
         pl.col("seen").dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo"),
+    ),
+    "pyarrow": pa.table,
+    "pyarrow batch": pa.record_batch,
+    "pyarrow dictionary": lambda cells: pa.table(
+        cells | {"site": pa.array(cells["site"]).dictionary_encode()}
+    ),
+    "pandas on pyarrow": lambda cells: CONTAINERS["pyarrow dictionary"](cells).to_pandas(
+        types_mapper=pd.ArrowDtype
     ),
     "array": lambda cells: np.array(list(cells.values()), dtype=object).T,
     "lists": lambda cells: [list(row) for row in zip(*cells.values(), strict=True)],
@@ -73,7 +82,7 @@ def test_every_container_gives_the_same_array(container, repeats):
         assert_array_equal(schema.read(take_rows(X, [i])), expected[[i]])
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_single_row_is_read_whatever_dtypes_it_infers(frame):
     _, schema = read_table(pd.DataFrame(CELLS))
     for i in range(4):
@@ -104,7 +113,7 @@ def test_random_tables_match_a_plain_encoding(seed):
         seen = sorted(set(given) - {None})
         expected.append([NAN if v is None else seen.index(v) if is_text else v for v in given])
     expected = np.transpose(expected)
-    for X in pd.DataFrame(cells), pl.DataFrame(cells):
+    for X in pd.DataFrame(cells), pl.DataFrame(cells), pa.table(cells):
         values, schema = read_table(X)
         assert_array_equal(values, expected)
         rows, columns = rng.permutation(n_rows)[: rng.integers(1, n_rows)], rng.permutation(12)[:7]
@@ -169,6 +178,16 @@ def test_cells_that_hold_quantities(cells, expected):
         (column(["10-19", "<10", "20-29"]), ("10-19", "20-29", "<10")),
         (column(["yes", "?", "no"]), ("?", "no", "yes")),
         (column([" a", "a ", "", "  ", "b"]), ("a", "b")),
+        (column(["1-49", "10-50", "12-99"]), ("1-49", "10-50", "12-99")),
+        (column(["0/1", "1/1", "1/2"]), ("0/1", "1/1", "1/2")),
+        (column(["1/1000", "1/500"]), ("1/1000", "1/500")),
+        (column(["2000-2004", "2005-2009"]), ("2000-2004", "2005-2009")),
+        (column(["1999", "2000", "2001+"]), ("1999", "2000", "2001+")),
+        (column(["May", "January", "Dec"]), ("Dec", "January", "May")),
+        (column(["T1", "T2", "1st"]), ("1st", "T1", "T2")),
+        (column(["1 decade", "2 decades"]), ("1 decade", "2 decades")),
+        (column(["marker 1", "marker 2"]), ("marker 1", "marker 2")),
+        (column(["08:00", "20:00"]), ("08:00", "20:00")),
         (column(["10%", "20%"], "category"), ("10%", "20%")),
         (column(pd.cut([1, 3], [0, 2, 4])), ("(0, 2]", "(2, 4]")),
         (pl.DataFrame({"c": ["2", "1"]}, schema={"c": pl.Categorical}), ("1", "2")),
@@ -190,6 +209,24 @@ def test_genuine_categories(X, levels):
         (column(["1", "2", "3+"]), [2, 1], [1, 0]),
         (column(["01", "02"]), [2, 1], [1, 0]),
         (column(["FALSE", "TRUE", "unsure"]), [True, False], [1, 0]),
+        (column([False, True], "category"), [1, 0, 2], [1, 0, -1]),
+        (column([False, True], "category"), [1.0, NAN, 0.0], [1, NAN, 0]),
+        (column([False, True], "category"), ["true", "0", "FALSE"], [1, 0, 0]),
+        (column([0, 1], "category"), [True, False], [1, 0]),
+        (column([1, 2], "category"), [True, False], [-1, -1]),
+        (column([0.1, 0.7], "category"), [*np.float32([0.7, 0.1, 0.3])], [1, 0, -1]),
+        (column(np.float32([0.1, 0.7]), "category"), [0.7, 0.1, 0.1001], [1, 0, -1]),
+        (column([0.1, 0.7], "category"), [0.1 + 1e-10], [-1]),
+        (column([2**24, 5], "category"), [2**24 + 1], [-1]),
+        (column(["250.1", "V1"]), ["250.10"], [-1]),
+        (column(pd.cut([1, 3], [0, 2, 4])), [pd.Interval(2.0, 4.0), "(0.0, 2.0]"], [1, 0]),
+        (
+            column(
+                pd.to_datetime(["2020-01-01 09:00+09:00", "2020-01-02 09:00+09:00"]), "category"
+            ),
+            [pd.Timestamp("2020-01-02", tz="UTC"), pd.Timestamp("2020-01-03", tz="UTC")],
+            [1, -1],
+        ),
         (column(["a", "b"]), [" b", "new", ""], [1, -1, NAN]),
     ],
 )
@@ -326,3 +363,110 @@ def test_rows_are_taken_by_position(rows):
 def test_shape_of_a_table_too_large_to_convert():
     assert table_shape(np.broadcast_to(np.int8(1), (10**6, 10**6))) == (10**6, 10**6)
     assert table_shape([[0] * 10**5] * 10**5) == (10**5, 10**5)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("%Y-%m", "%m/%Y", "%b-%y", "%b%y", "%B %Y", "%d-%b", "%d%b%Y", "%d.%m.%y", "%YQ1"),
+        *("%d%b%Y:%H:%M:%S", "%d/%b/%Y:%H:%M:%S +0000", "%Y%m%dT%H%M%S", "%d. Januar %Y"),
+        *("%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M EST", "%m/%d/%y %I:%M %p"),
+    ],
+)
+@pytest.mark.parametrize("n_dates", [18, 400])
+def test_dates_as_text_are_refused_in_any_spelling(spelling, n_dates):
+    dates = pd.date_range("1999-01-01", periods=n_dates, freq="31D").strftime(spelling)
+    with pytest.raises(ValueError, match="'c' holds dates as text"):
+        read_table(column([*dates, "?"] * 3))
+
+
+def dictionary(codes, levels, ordered=False):
+    """An Arrow dictionary column, in two chunks."""
+    array = pa.DictionaryArray.from_arrays(pa.array(codes, pa.int8()), levels, ordered=ordered)
+    return pa.chunked_array([array[:1], array[1:]])
+
+
+def on_pandas(table):
+    return table.to_pandas(types_mapper=pd.ArrowDtype)
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+@pytest.mark.parametrize("container", [lambda table: table, on_pandas, pa.Table.to_pandas])
+@pytest.mark.parametrize("levels", [[57, 41, 3], [True, False], [0.7, 0.1], ["b", "a"]])
+def test_arrow_dictionaries_are_categories_whatever_their_levels(levels, container, repeats):
+    X = container(pa.table({"c": dictionary([0, None, 1, 0] * repeats, levels)}))
+    values, schema = read_table(X)
+    assert (schema.levels, schema.ordered) == ({0: (str(levels[1]), str(levels[0]))}, set())
+    assert_array_equal(values[:, 0], [1, NAN, 0, 1] * repeats)
+    assert_array_equal(schema.read(X), values)
+
+
+GRADES = ["low", "fair", "good", "best"]
+ORDERED = {
+    "pandas": lambda codes: column(pd.Categorical.from_codes(codes, GRADES, ordered=True)),
+    "polars": lambda codes: pl.DataFrame(
+        {"c": [[*GRADES, None][k] for k in codes]}, schema={"c": pl.Enum(GRADES)}
+    ),
+    "pyarrow": lambda codes: pa.table(
+        {"c": dictionary([None if k < 0 else k for k in codes], GRADES, ordered=True)}
+    ),
+    "pandas on pyarrow": lambda codes: on_pandas(ORDERED["pyarrow"](codes)),
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 200])
+@pytest.mark.parametrize("container", ORDERED)
+def test_a_declared_order_is_kept_with_its_unused_levels(container, repeats):
+    values, schema = read_table(ORDERED[container]([3, 0, -1, 2] * repeats))
+    assert (schema.levels, schema.ordered) == ({0: tuple(GRADES)}, {0})
+    assert_array_equal(values[:, 0], [3, 0, NAN, 2] * repeats)
+    assert Schema.from_json(schema.to_json()) == schema
+    later = ["fair", "best", "other"] * repeats
+    for X in column(later), column(pd.Categorical(later, ordered=True)):
+        assert_array_equal(schema.read(X)[:, 0], [1, 3, -1] * repeats)
+    _, blank = read_table(ORDERED[container]([-1, -1]))
+    assert (blank.levels, blank.ordered, blank.empty) == ({}, set(), {0})
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels", "codes"),
+    [
+        (pd.cut([11, NAN, 1], [0, 2, 10, 20]), ("(0, 2]", "(2, 10]", "(10, 20]"), [2, NAN, 0]),
+        (pd.Categorical([1, None, 3], [3, 2, 1], ordered=True), ("3", "2", "1"), [2, NAN, 0]),
+        (pd.Categorical(["a", "b ", ""], ["b", "b ", "", "a"], True), ("b", "a"), [1, 0, NAN]),
+        (pd.Categorical([0, 0, 1], range(50), True), tuple(map(str, range(50))), [0, 0, 1]),
+    ],
+)
+def test_ordered_levels_are_spelled_as_their_cells(cells, levels, codes):
+    values, schema = read_table(column(cells))
+    assert schema.levels == {0: levels}
+    assert_array_equal(values[:, 0], codes)
+    assert_array_equal(schema.read(column(cells)), values)
+
+
+def test_a_schema_of_version_0_2_reads_tables_as_it_did():
+    schema = Schema.from_json(
+        '{"names": ["c"], "levels": {"0": ["best", "good", "low"]}, "dates": [], "named": true, '
+        '"durations": [], "empty": [], "numbered": false}'
+    )
+    assert schema.ordered == set()
+    for container in ORDERED.values():
+        assert_array_equal(schema.read(container([0, 1, 2, 3]))[:, 0], [2, -1, 1, 0])
+    clinics = on_pandas(pa.table({"c": dictionary([0, None, 1], [57, 41])}))
+    assert_array_equal(Schema(("c",), named=True).read(clinics)[:, 0], [57, NAN, 41])
+
+
+@pytest.mark.parametrize("rows", [[1, 2], np.array([False, True, True]), slice(1, None)])
+def test_a_part_of_a_read_table_keeps_the_schema_of_the_whole(rows):
+    X = pd.DataFrame({"rooms": ["3+", "2", "1"], "age": [7, NAN, NAN]}, index=list("abc"))
+    whole = ReadTable.of(X)
+    part = pickle.loads(pickle.dumps(take_rows(whole, rows)))
+    values, schema = read_table(part)
+    assert_array_equal(values, [[1, NAN], [0, NAN]])
+    assert (table_shape(part), row_index(part).tolist()) == ((2, 2), ["b", "c"])
+    assert_array_equal(schema.read(X), [[2, 7], [1, NAN], [0, NAN]])
+    assert_array_equal(schema.read(take_rows(whole, [0]), [1, 0]), [[7, 2]])
+    assert ReadTable.of(part) is part
+    assert row_index(take_rows(ReadTable(*read_table(X)), rows)).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="another schema"):
+        read_table(X[1:])[1].read(whole)

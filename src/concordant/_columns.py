@@ -8,45 +8,38 @@ import datetime as dt
 import math
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
+from itertools import compress
 from numbers import Complex, Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from concordant._containers import holds_numbers
+from concordant._containers import Declared, holds_numbers
+from concordant._disguises import NUMBER, refuse_disguised, refuse_identifier
+from concordant._text import quote
 
 type Kind = Literal["numbers", "dates", "durations", "categories"]
 
 _MICROSECONDS_A_DAY = 86_400_000_000
 # Below this many rows, finding the distinct values costs more than reading every cell.
 _FEW_ROWS = 32
-# More distinct numbers than this among text are measurements, not levels such as 1, 2, 3+.
-_MOST_NUMERIC_LEVELS = 15
 
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I)
 _PADDED_CODE = re.compile(r"0\d+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
-_FORMATTED_NUMBER = re.compile(r"[(+\-−]?[$€£¥]?\s?[+\-−]?[.,]?\d([\d.,'’\s]*\d)?\s?[%‰$€£¥]?\)?")
-_MEASUREMENT = re.compile(r"[<>≤≥~=]*\s?[+\-−]?\d[\d.,]*\s?(?P<unit>[^\d\s]\D{0,8}\d?)?")
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([T ,]+\d\d?:\d\d.*)?",
-    re.I,
-)
-_MISSING_MARK = re.compile(r"[?.*_\-–—]+|#.+[!?]|#?n[./]?a\.?|<na>|nan|null|none|missing", re.I)
-_DECLARE = "If these are categories, give the column a categorical dtype."
+_POINT_ZERO = re.compile(r"\.0\b")
+_TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 
 
-def learn_column(values: np.ndarray, name: str, declared: bool) -> tuple[Kind, tuple[str, ...]]:
-    """Return the kind of a training column and, for categories, its levels in canonical order."""
+def learn_column(
+    values: np.ndarray, name: str, declared: Declared | None
+) -> tuple[Kind, tuple[str, ...]]:
+    """Return the kind of a training column and its levels, in declared or else canonical order."""
     if not declared and holds_numbers(values):
         return "numbers", ()
-    if values.dtype.kind in "Mm":
+    if not declared and values.dtype.kind in "Mm":
         return ("dates" if values.dtype.kind == "M" else "durations"), ()
     cells, codes = _distinct(values, name)
     present = [cell for cell in cells if cell is not None]
@@ -61,9 +54,12 @@ def learn_column(values: np.ndarray, name: str, declared: bool) -> tuple[Kind, t
             return next(iter(kinds), "numbers"), ()
     levels = sorted({_level(cell) for cell in present}, key=_level_order)
     if not declared:
-        _refuse_disguised(levels, name)
+        refuse_disguised(levels, name)
     n_present = int(np.array([cell is not None for cell in cells])[codes].sum())
-    _refuse_identifier(len(levels), n_present, name)
+    refuse_identifier(len(levels), n_present, name)
+    if levels and declared and declared.order is not None:
+        order = (_level(cell) for cell in map(_tidy, declared.order) if cell is not None)
+        return "categories", tuple(dict.fromkeys(order))
     return "categories", tuple(levels)
 
 
@@ -84,10 +80,13 @@ def read_categories(values: np.ndarray, name: str, code_of: Mapping[str, int]) -
     return np.array([_code(cell, name, code_of) for cell in cells], dtype=np.float64)[codes]
 
 
-def quote(values: Iterable[Any], most: int = 4) -> str:
-    """List the first few values for an error message."""
-    shown = list(values)
-    return ", ".join(map(repr, shown[:most])) + (", ..." if len(shown) > most else "")
+def label_codes(values: np.ndarray, name: str) -> np.ndarray:
+    """Number the distinct labels of a vector as its levels would be, with -1 where missing."""
+    cells, codes = _distinct(values, name)
+    labels = [None if cell is None else _level(cell) for cell in cells]
+    levels = sorted({label for label in labels if label is not None}, key=_level_order)
+    code_of = {None: -1} | {level: code for code, level in enumerate(levels)}
+    return np.array([code_of[label] for label in labels])[codes]
 
 
 def _distinct(values: np.ndarray, name: str) -> tuple[list[Any], np.ndarray | slice]:
@@ -115,7 +114,7 @@ def _tidy(cell: Any) -> Any:
 
 def _kind(cell: Any, name: str) -> Kind:
     if isinstance(cell, str):
-        is_number = _NUMBER.fullmatch(cell) and not _PADDED_CODE.fullmatch(cell)
+        is_number = NUMBER.fullmatch(cell) and not _PADDED_CODE.fullmatch(cell)
         return "numbers" if is_number else "categories"
     if isinstance(cell, dt.date | np.datetime64 | pd.Period):
         return "dates"
@@ -136,7 +135,7 @@ def _kind(cell: Any, name: str) -> Kind:
 def _quantity(cell: Any, name: str, kind: Kind) -> float:
     if cell is None:
         return math.nan
-    if kind == "numbers" and isinstance(cell, str) and _NUMBER.fullmatch(cell):
+    if kind == "numbers" and isinstance(cell, str) and NUMBER.fullmatch(cell):
         return float(cell)
     if _kind(cell, name) != kind:
         raise ValueError(
@@ -169,7 +168,7 @@ def _level(cell: Any) -> str:
 
 
 def _level_number(level: str) -> float:
-    return float(level) if _NUMBER.fullmatch(level) else math.nan
+    return float(level) if NUMBER.fullmatch(level) else math.nan
 
 
 def _level_order(level: str) -> tuple[float, str]:
@@ -183,13 +182,9 @@ def _code(cell: Any, name: str, code_of: Mapping[str, int]) -> float:
     level = _level(cell)
     if level in code_of:
         return code_of[level]
-    if isinstance(cell, str):
-        return -1
     if isinstance(cell, float | np.floating) and math.isinf(cell):
         return float(cell)  # Refused by the caller, with the other infinite values.
-    # Seeing only a few rows, a CSV reader turns "01" into 1 and "TRUE" into True.
-    number = _level_number(level)
-    alike = [k for k in code_of if k.lower() == level.lower() or _level_number(k) == number]
+    alike = _retyped(cell, level, code_of)
     if len(alike) > 1:
         raise ValueError(
             f"Column {name!r} holds {level}, which could be any of the levels {quote(alike)}. "
@@ -197,6 +192,8 @@ def _code(cell: Any, name: str, code_of: Mapping[str, int]) -> float:
         )
     if alike:
         return code_of[alike[0]]
+    if isinstance(cell, str):
+        return -1
     only_words = not any(k.lstrip("+-")[:1].isdigit() or k in ("True", "False") for k in code_of)
     if only_words and _kind(cell, name) != "categories":
         raise ValueError(
@@ -206,42 +203,29 @@ def _code(cell: Any, name: str, code_of: Mapping[str, int]) -> float:
     return -1
 
 
-def _refuse_disguised(levels: list[str], name: str) -> None:
-    """Refuse text that stands for numbers or dates, since reading it would take a guess."""
-    dates = [level for level in levels if _DATE.fullmatch(level)]
-    marks = [level for level in levels if _MISSING_MARK.fullmatch(level)]
-    n_values = len(levels) - len(marks)
-    if 2 * len(dates) > n_values:
-        raise ValueError(
-            f"Column {name!r} holds dates as text, such as {quote(dates)}. Convert it with "
-            f"pandas.to_datetime, or drop it. {_DECLARE}"
-        )
-    odd = [level for level in levels if not _NUMBER.fullmatch(level)]
-    if not odd or not n_values:
-        return
-    only_numbers = all(_FORMATTED_NUMBER.fullmatch(k) or _MISSING_MARK.fullmatch(k) for k in odd)
-    units = Counter(unit for unit in map(_unit, levels) if unit is not None)
-    n_numbers = max(units.values(), default=0)
-    if only_numbers or n_numbers > max(_MOST_NUMERIC_LEVELS, n_values / 2):
-        raise ValueError(
-            f"Column {name!r} holds numbers as text: {quote(odd)} cannot be read as plain numbers. "
-            "Convert it, leaving missing cells empty (pandas.read_csv takes decimal=, thousands= "
-            f"and na_values=). {_DECLARE}"
-        )
+def _retyped(cell: Any, level: str, levels: Collection[str]) -> list[str]:
+    """Return the levels that a cell, spelled `level`, could be after a change of type."""
+    is_text = isinstance(cell, str)
+    # Beside a level such as 2, the level 1 need not mean True.
+    if level.lower() in _TRUTHS and all(k.lower() in _TRUTHS for k in levels):
+        truths = [k for k in levels if _TRUTHS[k.lower()] == _TRUTHS[level.lower()]]
+        return [k for k in truths if k.lower() == level.lower()] or truths
+    if not math.isnan(number := _level_number(level)):
+        # Seeing only a few rows, a CSV reader turns "01" into 1. As text, those two differ.
+        equal = [] if is_text else [k for k in levels if _level_number(k) == number]
+        if equal or number.is_integer():
+            return equal
+        return [k for k in levels if _differ_by_precision(_level_number(k), number)]
+    if isinstance(cell, dt.date | np.datetime64):
+        moments = pd.to_datetime([level, *levels], errors="coerce", format="ISO8601", utc=True)
+        return list(compress(levels, moments[1:] == moments[0]))
+    if level[0] in "([":  # An interval's whole ends turn into floats beside a missing cell.
+        return [k for k in levels if _POINT_ZERO.sub("", k) == _POINT_ZERO.sub("", level)]
+    return [] if is_text else [k for k in levels if k.lower() == level.lower()]
 
 
-def _unit(text: str) -> str | None:
-    """Return the unit after a number ("kg" in "12 kg", "" in "<5"), or None for other text."""
-    if _NUMBER.fullmatch(text) or _FORMATTED_NUMBER.fullmatch(text):
-        return ""
-    match = _MEASUREMENT.fullmatch(text)
-    return (match["unit"] or "") if match else None
-
-
-def _refuse_identifier(n_levels: int, n_values: int, name: str) -> None:
-    # A handful of distinct values proves nothing; past a hundred, two rows a level is too few.
-    if n_levels >= 10 and n_levels >= (0.5 if n_levels > 100 else 0.9) * n_values:
-        raise ValueError(
-            f"Column {name!r} has {n_levels} levels among {n_values} values, so it looks like an "
-            "identifier or free text. Drop it, make it the index, or group its levels."
-        )
+def _differ_by_precision(one: float, other: float) -> bool:
+    """Tell whether one number is the other, rounded to a float32."""
+    if one == other or not math.isclose(one, other, rel_tol=2**-23) or abs(one) > 2**24:
+        return False
+    return float(np.float32(one)) == other or float(np.float32(other)) == one

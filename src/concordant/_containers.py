@@ -1,6 +1,7 @@
 """Reach the shape, names, rows and columns of a table, whichever library holds it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import narwhals as nw
@@ -16,8 +17,17 @@ _FEW_PANDAS_CELLS, _FEW_POLARS_ROWS = 500, 10
 _PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64}
 
 
+@dataclass(frozen=True)
+class Declared:
+    """A categorical dtype. `order` holds all its levels, if it declares them ordered."""
+
+    order: np.ndarray | None = None
+
+
 def as_array(values: Any) -> np.ndarray:
     """Convert to an array, keeping masks as missing and numbers beside text as numbers."""
+    if _is_arrow(values, "Array", "ChunkedArray"):
+        return _arrow_values(values)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.array(None), np.asarray(values))
     array = np.asarray(values)
@@ -37,6 +47,8 @@ def as_table(X: Any) -> Table:
         )
     elif nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Use X.collect().")
+    elif _is_arrow(X, "RecordBatch"):
+        table = nw.from_native(nw.dependencies.get_pyarrow().table(X), eager_only=True)
     elif nw.dependencies.is_into_dataframe(X):
         table = nw.from_native(X, eager_only=True)
     else:
@@ -45,11 +57,12 @@ def as_table(X: Any) -> Table:
             raise TypeError(f"X must be a DataFrame or a 2D array; got {type(X).__name__}.")
         if table.dtype.names:
             table = pd.DataFrame(table)
-    _check_shape(table.shape)
+    check_shape(table.shape)
     return table
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse a shape that is not that of a table with some rows and some columns."""
     if shape[0] == 0:
         raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}).")
     if len(shape) != 2:
@@ -62,33 +75,6 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(
             f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required."
         )
-
-
-def table_shape(X: Any) -> tuple[int, int]:
-    """Return the numbers of rows and columns of `X` without converting its values."""
-    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple | np.ndarray):
-        shape = (len(X), len(X[0]))
-    elif isinstance(X, np.ndarray) and X.ndim == 2:
-        shape = X.shape
-    else:
-        shape = as_table(X).shape
-    _check_shape(shape)
-    return shape[0], shape[1]
-
-
-def take_rows(X: Any, rows: Any) -> Any:
-    """Select rows by positions, boolean mask or slice. A frame stays a frame of its library."""
-    table = as_table(X)
-    if isinstance(table, pd.DataFrame):
-        return table.iloc[rows if isinstance(rows, slice) else np.asarray(rows)]
-    if isinstance(table, nw.DataFrame):
-        return table[np.arange(len(table))[rows]].to_native()
-    return table[rows]
-
-
-def row_index(X: Any) -> pd.Index:
-    """Return the labels for results on the rows of `X`: its pandas index, or 0, 1, 2, ..."""
-    return X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(table_shape(X)[0])
 
 
 def column_labels(table: Table) -> list[Any] | None:
@@ -147,22 +133,74 @@ def holds_numbers(values: np.ndarray) -> bool:
     return values.dtype.kind in "biuf"
 
 
-def column_values(table: Table, positions: np.ndarray) -> Iterator[tuple[np.ndarray, bool]]:
-    """Yield some columns, each with whether its dtype declares it categorical."""
+def column_values(table: Table, positions: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the cells of some columns."""
+    return map(_cells, _columns(table, positions))
+
+
+def declared_columns(
+    table: Table, positions: np.ndarray
+) -> Iterator[tuple[np.ndarray, Declared | None]]:
+    """Yield the cells of some columns, each with its `declaration`."""
+    return ((_cells(column), declaration(column)) for column in _columns(table, positions))
+
+
+def declaration(column: Any) -> Declared | None:
+    """Return what a vector's dtype says of its categories, or None if it is not categorical."""
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Declared(dtype.categories.to_numpy(dtype=object) if dtype.ordered else None)
+    if isinstance(dtype, pd.ArrowDtype) or _is_arrow(column, "Array"):
+        arrow = nw.dependencies.get_pyarrow()
+        column = arrow.chunked_array(arrow.array(column))
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series) or series.dtype not in (nw.Categorical, nw.Enum):
+        return None
+    if isinstance(series.dtype, nw.Enum):
+        return Declared(np.array(series.dtype.categories, dtype=object))
+    native = series.to_native()
+    if _is_arrow(native, "ChunkedArray") and native.type.ordered:
+        return Declared(_arrow_values(native.combine_chunks().dictionary))
+    return Declared()
+
+
+def _columns(table: Table, positions: np.ndarray) -> Iterator[Any]:
     if isinstance(table, np.ndarray):
-        return ((table[:, j], False) for j in positions.tolist())
+        return (table[:, j] for j in positions.tolist())
     if isinstance(table, pd.DataFrame):
-        return (_series_values(table.iloc[:, j]) for j in positions.tolist())
-    columns = _take_columns(table, positions).iter_columns()
-    return ((column.to_numpy(), column.dtype in (nw.Categorical, nw.Enum)) for column in columns)
+        return (table.iloc[:, j] for j in positions.tolist())
+    return _take_columns(table, positions).iter_columns()
 
 
-def _series_values(series: pd.Series) -> tuple[np.ndarray, bool]:
-    if isinstance(series.dtype, pd.DatetimeTZDtype):
-        series = series.dt.tz_convert(None)
-    if isinstance(series.dtype, np.dtype):
-        return series.to_numpy(), False
-    return series.astype(object).to_numpy(), isinstance(series.dtype, pd.CategoricalDtype)
+def _cells(column: Any) -> np.ndarray:
+    if isinstance(column, np.ndarray):
+        return column
+    if isinstance(column, nw.Series):
+        is_arrow = column.implementation.is_pyarrow()
+        return _arrow_values(column.to_native()) if is_arrow else column.to_numpy()
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        # A missing cell has code -1. Left to pandas, it would turn whole levels into floats.
+        levels = column.dtype.categories.to_numpy(dtype=object)
+        return np.append(levels, np.array(None))[column.array.codes]
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return _arrow_values(nw.dependencies.get_pyarrow().array(column))
+    return column.astype(object).to_numpy()
+
+
+def _is_arrow(value: Any, *classes: str) -> bool:
+    arrow = nw.dependencies.get_pyarrow()  # None unless the user has imported it.
+    return arrow is not None and isinstance(value, tuple(getattr(arrow, name) for name in classes))
+
+
+def _arrow_values(array: Any) -> np.ndarray:
+    # Arrow's own conversion of a dictionary can put a level in the place of a null.
+    if nw.dependencies.get_pyarrow().types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    return array.to_numpy(zero_copy_only=False)
 
 
 def _take_columns(table: Any, positions: np.ndarray, names: Sequence[str] | None = None) -> Any:

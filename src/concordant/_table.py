@@ -7,25 +7,34 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from concordant._columns import Kind, learn_column, quote, read_categories, read_quantities
+from concordant._columns import Kind, learn_column, read_categories, read_quantities
 from concordant._containers import (
     Positions,
     Table,
     as_table,
+    check_shape,
     column_labels,
     column_values,
     consolidated,
+    declared_columns,
     narrow,
     numeric_block,
-    row_index,
-    table_shape,
-    take_rows,
 )
+from concordant._text import quote
 
-__all__ = ["Schema", "consolidated", "read_table", "row_index", "table_shape", "take_rows"]
+__all__ = [
+    "ReadTable",
+    "Schema",
+    "consolidated",
+    "read_table",
+    "row_index",
+    "table_shape",
+    "take_rows",
+]
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Schema:
     names : tuple of str
         Column names as plain text; ``x0, x1, ...`` for an array.
     levels : dict of int to tuple of str
-        The levels seen in each categorical column, by position.
+        The levels of each categorical column, by position. Codes are positions among them.
     dates : frozenset of int
         Columns read as days since 1970, in UTC.
     named : bool
@@ -48,6 +57,9 @@ class Schema:
         Columns with no value at fit. They are read as missing ever after.
     numbered : bool
         Whether the names were integers, which scikit-learn does not count as feature names.
+    ordered : frozenset of int
+        Categorical columns whose dtype declared an order. Their `levels` are all the declared
+        ones, in that order, so some may have no training rows. Other columns' are those seen.
     """
 
     names: tuple[str, ...]
@@ -57,14 +69,15 @@ class Schema:
     durations: frozenset[int] = frozenset()
     empty: frozenset[int] = frozenset()
     numbered: bool = False
+    ordered: frozenset[int] = frozenset()
 
     def read(self, X: Any, columns: Positions | None = None) -> np.ndarray:
         """Read a table that has the training table's columns.
 
         Parameters
         ----------
-        X : DataFrame or array-like of shape (n_rows, n_columns)
-            The table, with all its columns.
+        X : DataFrame, array-like of shape (n_rows, n_columns) or ReadTable
+            The table, with all its columns. A `ReadTable` must have this schema.
         columns : sequence of int, optional
             The positions to convert. The cells of other columns are not looked at.
 
@@ -73,6 +86,10 @@ class Schema:
         ndarray of shape (n_rows, len(columns))
             As from `read_table`, in the order of `columns`. An unseen level has code -1.
         """
+        if isinstance(X, ReadTable):
+            if X.schema != self:
+                raise ValueError("X was read with another schema than the training table's.")
+            return X.values if columns is None else X.values[:, np.asarray(columns, np.intp)]
         table = as_table(X)
         self._check_columns(table)
         positions = np.arange(len(self.names)) if columns is None else np.asarray(columns, np.intp)
@@ -103,8 +120,8 @@ class Schema:
         state = json.loads(text)
         state["names"] = tuple(state["names"])
         state["levels"] = {int(j): tuple(levels) for j, levels in state["levels"].items()}
-        for key in ("dates", "durations", "empty"):
-            state[key] = frozenset(state[key])
+        for key in ("dates", "durations", "empty", "ordered"):
+            state[key] = frozenset(state.get(key, ()))
         return cls(**state)
 
     @cached_property
@@ -139,7 +156,7 @@ class Schema:
             values = np.empty((len(table), len(positions)))
             values[:, done] = block
             rest = np.flatnonzero(~done)
-            for i, (cells, _) in zip(rest, column_values(table, places[rest]), strict=True):
+            for i, cells in zip(rest, column_values(table, places[rest]), strict=True):
                 values[:, i] = self._read_column(cells, int(positions[i]))
         if np.isinf(values).any():
             names = [self.names[j] for j in positions[np.isinf(values).any(axis=0)]]
@@ -191,12 +208,78 @@ class Schema:
             )
 
 
+@dataclass(frozen=True, eq=False)
+class ReadTable:
+    """A table that has been read, for a function that splits it to hand on in its place.
+
+    `read_table`, `Schema.read`, `table_shape`, `row_index` and `take_rows` accept it. Every part
+    keeps the whole table's schema, so what is fitted on a part reads the user's own tables. A part
+    may thus have levels with no rows, and columns with no value that are not in `schema.empty`.
+
+    Attributes
+    ----------
+    values, schema
+        As from `read_table`.
+    index : pandas.Index, optional
+        The rows' labels, if the table had any.
+    """
+
+    values: np.ndarray
+    schema: Schema
+    index: pd.Index | None = None
+
+    @classmethod
+    def of(cls, X: Any) -> Self:
+        """Read a user's table. One that has been read already is returned as it is."""
+        if isinstance(X, cls):
+            return X
+        return cls(*read_table(X), X.index if isinstance(X, pd.DataFrame) else None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+def table_shape(X: Any) -> tuple[int, int]:
+    """Return the numbers of rows and columns of `X` without converting its values."""
+    shape: tuple[int, ...]
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple | np.ndarray):
+        shape = (len(X), len(X[0]))
+    elif isinstance(X, np.ndarray | ReadTable) and len(X.shape) == 2:
+        shape = X.shape
+    else:
+        shape = as_table(X).shape
+    check_shape(shape)
+    return shape[0], shape[1]
+
+
+def take_rows(X: Any, rows: Any) -> Any:
+    """Select rows by positions, boolean mask or slice. A frame or `ReadTable` keeps its type."""
+    if isinstance(X, ReadTable):
+        return ReadTable(X.values[rows], X.schema, None if X.index is None else X.index[rows])
+    table = as_table(X)
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[rows if isinstance(rows, slice) else np.asarray(rows)]
+    if isinstance(table, nw.DataFrame):
+        return table[np.arange(len(table))[rows]].to_native()
+    return table[rows]
+
+
+def row_index(X: Any) -> pd.Index:
+    """Return the labels for results on the rows of `X`: its pandas index, or 0, 1, 2, ..."""
+    index = X.index if isinstance(X, pd.DataFrame | ReadTable) else None
+    return pd.RangeIndex(table_shape(X)[0]) if index is None else index
+
+
 def read_table(X: Any) -> tuple[np.ndarray, Schema]:
     """Read a training table.
 
     Parameters
     ----------
-    X : DataFrame or array-like of shape (n_rows, n_columns)
+    X : DataFrame, array-like of shape (n_rows, n_columns) or ReadTable
         Numbers, booleans, categories, text, dates and durations, with or without missing cells.
 
     Returns
@@ -207,6 +290,9 @@ def read_table(X: Any) -> tuple[np.ndarray, Schema]:
     schema : Schema
         What is needed to read later tables in the same way.
     """
+    if isinstance(X, ReadTable):
+        check_shape(X.shape)
+        return X.values, X.schema
     table = as_table(X)
     n_columns = table.shape[1]
     labels = column_labels(table)
@@ -214,10 +300,11 @@ def read_table(X: Any) -> tuple[np.ndarray, Schema]:
     positions = np.arange(n_columns)
     done, block = numeric_block(table, positions)
     rest = positions[~done]
-    learned = {
-        j: learn_column(cells, names[j], declared)
-        for j, (cells, declared) in zip(rest.tolist(), column_values(table, rest), strict=True)
-    }
+    learned, ordered = {}, set()
+    for j, (cells, declared) in zip(rest.tolist(), declared_columns(table, rest), strict=True):
+        _, levels = learned[j] = learn_column(cells, names[j], declared)
+        if levels and declared and declared.order is not None:
+            ordered.add(j)
     schema = Schema(
         names,
         levels={j: levels for j, (_, levels) in learned.items() if levels},
@@ -225,6 +312,7 @@ def read_table(X: Any) -> tuple[np.ndarray, Schema]:
         durations=frozenset(j for j, (kind, _) in learned.items() if kind == "durations"),
         named=labels is not None,
         numbered=labels is not None and set(map(type, labels)) == {int},
+        ordered=frozenset(ordered),
     )
     values = schema._fill(table, positions, positions, done, block)
     suspects = np.flatnonzero(np.isnan(values[0]))
