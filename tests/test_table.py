@@ -1,6 +1,7 @@
 import datetime as dt
 import pickle
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -183,11 +184,13 @@ def test_cells_that_hold_quantities(cells, expected):
         (column(["1/1000", "1/500"]), ("1/1000", "1/500")),
         (column(["2000-2004", "2005-2009"]), ("2000-2004", "2005-2009")),
         (column(["1999", "2000", "2001+"]), ("1999", "2000", "2001+")),
+        (column(["1935-", "1940-"]), ("1935-", "1940-")),
         (column(["May", "January", "Dec"]), ("Dec", "January", "May")),
         (column(["T1", "T2", "1st"]), ("1st", "T1", "T2")),
         (column(["1 decade", "2 decades"]), ("1 decade", "2 decades")),
         (column(["marker 1", "marker 2"]), ("marker 1", "marker 2")),
         (column(["08:00", "20:00"]), ("08:00", "20:00")),
+        (column(["a", "a\x00", "\ufeffa", "b\u200b", "\u200b"]), ("a", "b")),
         (column(["10%", "20%"], "category"), ("10%", "20%")),
         (column(pd.cut([1, 3], [0, 2, 4])), ("(0, 2]", "(2, 4]")),
         (pl.DataFrame({"c": ["2", "1"]}, schema={"c": pl.Categorical}), ("1", "2")),
@@ -321,6 +324,27 @@ def test_changed_columns(fitted, given, message):
         schema.read(pd.DataFrame(1.0, index=[0], columns=list(given)), [0])
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["a", "b", "c"],
+        ["a", 7, 2.5],
+        [400.5, 401.0, 401.5],
+        [400, 402, 404],
+        pd.date_range("2020", periods=3, unit="us"),
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)]),
+    ],
+)
+def test_the_manuals_remedies_for_changed_columns_work_with_any_headers(headers):
+    X_train = pd.DataFrame([[1.0, 2.0, 3.0]], columns=headers)
+    X, model, (values, schema) = X_train.iloc[:, ::-1], SimpleNamespace(), read_table(X_train)
+    schema.describe(model)
+    assert_array_equal(schema.read(X[X_train.columns]), values)
+    if not schema.numbered:
+        as_text = X.set_axis(map(str, X), axis=1)[model.feature_names_in_]
+        assert_array_equal(schema.read(as_text), values)
+
+
 def test_names_on_one_side_only_warn():
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         assert read_table(column([1.0]))[1].read([[2.0]]) == 2
@@ -452,6 +476,8 @@ def test_a_schema_of_version_0_2_reads_tables_as_it_did():
     assert schema.ordered == set()
     for container in ORDERED.values():
         assert_array_equal(schema.read(container([0, 1, 2, 3]))[:, 0], [2, -1, 1, 0])
+    marked = Schema(("c",), {0: ("a", "b\u200b")}, named=True)
+    assert_array_equal(marked.read(column(["b\u200b", "a"]))[:, 0], [1, 0])
     clinics = on_pandas(pa.table({"c": dictionary([0, None, 1], [57, 41])}))
     assert_array_equal(Schema(("c",), named=True).read(clinics)[:, 0], [57, NAN, 41])
 

@@ -8,7 +8,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from itertools import compress
 from numbers import Complex, Real
@@ -30,6 +30,8 @@ _FEW_ROWS = 32
 _PADDED_CODE = re.compile(r"0\d+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _POINT_ZERO = re.compile(r"\.0\b")
+# Left by fixed-width exports, web pages and joined files: NUL, zero-width spaces, byte order marks.
+_INVISIBLE = re.compile("[\x00\u200b\u2060\ufeff]")
 _TRUTHS = {"false": 0, "0": 0, "true": 1, "1": 1}
 
 
@@ -80,6 +82,15 @@ def read_categories(values: np.ndarray, name: str, code_of: Mapping[str, int]) -
     return np.array([_code(cell, name, code_of) for cell in cells], dtype=np.float64)[codes]
 
 
+def level_codes(levels: Sequence[str]) -> dict[str, int]:
+    """Return the code of each level, for `read_categories`."""
+    code_of: dict[str, int] = {}
+    for code, level in enumerate(levels):
+        # The levels in a saved file may hold marks that are tidied out of cells.
+        code_of.setdefault(_level(_tidy(level) or level), code)
+    return code_of
+
+
 def label_codes(values: np.ndarray, name: str) -> np.ndarray:
     """Number the distinct labels of a vector as its levels would be, with -1 where missing."""
     cells, codes = _distinct(values, name)
@@ -104,10 +115,12 @@ def _distinct(values: np.ndarray, name: str) -> tuple[list[Any], np.ndarray | sl
 
 
 def _tidy(cell: Any) -> Any:
-    """Return None for a missing cell, and text without stray spaces."""
+    """Return None for a missing cell, and text without stray spaces or invisible marks."""
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     if isinstance(cell, str):
+        if not cell.isprintable():
+            cell = _INVISIBLE.sub("", cell)
         return unicodedata.normalize("NFC", " ".join(cell.split())) or None
     return None if pd.isna(cell) is True else cell
 

@@ -61,11 +61,13 @@ def _is_date(text: str) -> bool:
     """Tell whether pandas reads the text as a date.
 
     Its parser also takes the band "10-19", the genotype "1/1" and the stage "T1", so it is asked
-    only about text with a year, or with a month's name and a number.
+    only about text with a number beside a year or a month's name.
     """
     day = _TIME_OF_DAY.sub("", text)  # It stumbles on some zones, and on a colon after the day.
     n_numbers = len(re.findall(r"\d+", day))
-    if not n_numbers or NUMBER.fullmatch(text) or not (_YEAR.search(day) or _MONTH.search(day)):
+    if not n_numbers or not (_MONTH.search(day) or (n_numbers > 1 and _YEAR.search(day))):
+        return False
+    if NUMBER.fullmatch(text):
         return False
     if n_numbers > 1:
         day = _MONTH.sub(r"\1", day)  # Many languages' months begin as the English ones do.

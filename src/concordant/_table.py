@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from concordant._columns import Kind, learn_column, read_categories, read_quantities
+from concordant._columns import Kind, learn_column, level_codes, read_categories, read_quantities
 from concordant._containers import (
     Positions,
     Table,
@@ -134,7 +134,7 @@ class Schema:
 
     @cached_property
     def _codes(self) -> dict[int, dict[str, int]]:
-        return {j: {k: code for code, k in enumerate(levels)} for j, levels in self.levels.items()}
+        return {j: level_codes(levels) for j, levels in self.levels.items()}
 
     @cached_property
     def _is_plain(self) -> np.ndarray:
