@@ -1,6 +1,6 @@
 """The default base estimators, which take any table in any units."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
@@ -19,12 +19,16 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from concordant._cautions import warn_if_misaligned
 from concordant._fitting import atomic_fit
 from concordant._table import Schema, read_table
 from concordant._target import read_labels, read_outcome
+from concordant._units import find_units
+from concordant._vectors import read_weights
 
-from .._numerics.scaling import centre_and_scale, rescale, soften_tails
+from .._numerics.scaling import centre_and_scale, rescale, soften_tails, without_units
 from .indicators import Indicators
+from .metadata import fit_with, takes_weights
 
 # Trees and splines gain little from more columns than this, and their time grows with each.
 _TREE_COLUMNS, _SPLINE_COLUMNS = 300, 100
@@ -38,6 +42,8 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
     Categories become indicators. A missing number becomes its column's median, with an indicator.
     Columns are standardised, their far tails drawn in, and the whole is scaled to variance 1. A
     numeric outcome is standardised too. `n_neighbors` and `n_components` are cut to the row count.
+    An estimator that takes weights gets the copies of a row as one heavier row, so that they cannot
+    mislead its own cross-validation.
 
     Parameters
     ----------
@@ -55,6 +61,8 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         The fitted copy.
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": True, "groups": True}
+
     def __init__(
         self, estimator: Any, max_columns: int | None = None, schema: Schema | None = None
     ) -> None:
@@ -63,27 +71,45 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         self.schema = schema
 
     @atomic_fit
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the encoding, and the estimator on its result."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit the encoding, and the estimator on its result.
+
+        Parameters
+        ----------
+        X, y
+            The table and the outcome.
+        sample_weight : array-like of shape (n_rows,), optional
+            Passed on with a mean of 1, so that only the ratios matter.
+        groups : array-like of shape (n_rows,), optional
+            Passed on if the estimator asks for them.
+        """
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, stacklevel=3)
         if self.schema is None:
             values, self._schema = read_table(X)
         else:
             values, self._schema = self.schema.read(X), self.schema
         self._schema.describe(self)
+        if classify := is_classifier(self.estimator):
+            self.classes_, outcome = read_labels(y, len(values))
+        else:
+            outcome = read_outcome(y, len(values))
+        rows, weights = self._distinct_rows(
+            values, outcome, read_weights(sample_weight, len(values))
+        )
+        values, outcome = values[rows], outcome[rows]
+
         self._indicators = Indicators(values, self._schema)
         columns = self._indicators(values)
         self._centre, self._scale = centre_and_scale(columns)
         columns = soften_tails(rescale(columns, self._centre, self._scale))
-
-        if is_classifier(self.estimator):
-            self.classes_, codes = read_labels(y, len(values))
-            y, targets = self.classes_[codes], np.eye(len(self.classes_))[codes]
+        if classify:
+            self.classes_, outcome = np.unique(self.classes_[outcome], return_inverse=True)
+            y, targets = self.classes_[outcome], np.eye(len(self.classes_))[outcome]
         else:
-            y = read_outcome(y, len(values))
-            self._y_centre, self._y_scale = np.median(y), y.std() or 1.0
-            y = _without_units((y - self._y_centre) / self._y_scale)
+            self._y_centre, self._y_scale = np.median(outcome), outcome.std() or 1.0
+            y = without_units((outcome - self._y_centre) / self._y_scale)
             targets = y[:, None]
-        self._kept = _most_correlated(columns, targets, self.max_columns)
+        self._kept = _most_correlated(columns, targets, weights, self.max_columns)
         self._norm = np.sqrt(columns[:, self._kept].var(axis=0).sum()) or 1.0
 
         estimator = clone(self.estimator)
@@ -92,9 +118,24 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
             for name, value in estimator.get_params().items()
             if name.endswith(("n_neighbors", "n_components")) and isinstance(value, int)
         }
-        columns = _without_units(columns[:, self._kept] / self._norm)
-        self.estimator_ = estimator.set_params(**counts).fit(columns, y)
+        columns = without_units(columns[:, self._kept] / self._norm)
+        self.estimator_ = estimator.set_params(**counts)
+        fit_with(
+            estimator, columns, y, weights, None if groups is None else np.asarray(groups)[rows]
+        )
         return self
+
+    def _distinct_rows(
+        self, values: np.ndarray, outcome: np.ndarray, given: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the rows to fit on, and their weights unless those are all equal."""
+        merge = takes_weights(self.estimator)
+        if given is not None and not merge:
+            raise ValueError(f"{self.estimator!r} cannot take sample_weight.")
+        units = find_units(values, outcome) if merge else np.arange(len(values))
+        totals = np.bincount(units, given)
+        rows, weights = np.unique(units, return_index=True)[1][totals > 0], totals[totals > 0]
+        return rows, weights / weights.mean() if np.ptp(weights) else None
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the estimator's predictions, in the units or labels of `y`."""
@@ -124,7 +165,7 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         columns = self._indicators(self._schema.read(X))[:, self._kept]
         columns = rescale(columns, self._centre[self._kept], self._scale[self._kept])
-        return _without_units(soften_tails(columns) / self._norm)
+        return without_units(soften_tails(columns) / self._norm)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -201,14 +242,14 @@ def _per_column(columns: np.ndarray) -> np.ndarray:
     return columns / np.sqrt(columns.shape[1])
 
 
-def _without_units(values: np.ndarray) -> np.ndarray:
-    """Round away the last digits, where a change of units shows and could break a tie."""
-    return values.astype(np.float32).astype(np.float64)
-
-
-def _most_correlated(columns: np.ndarray, targets: np.ndarray, count: int | None) -> np.ndarray:
+def _most_correlated(
+    columns: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, count: int | None
+) -> np.ndarray:
     if count is None or count >= columns.shape[1]:
         return np.arange(columns.shape[1])
-    covariances = np.linalg.norm((targets - targets.mean(axis=0)).T @ columns, axis=0)
-    strength = _without_units(covariances / (columns.std(axis=0) + 1e-12))
+    centred = (targets - np.average(targets, axis=0, weights=weights)).T
+    covariances = np.linalg.norm(
+        (centred if weights is None else centred * weights) @ columns, axis=0
+    )
+    strength = without_units(covariances / (columns.std(axis=0) + 1e-12))
     return np.sort(np.argsort(-strength, kind="stable")[:count])

@@ -1,27 +1,32 @@
 """What the three consensus estimators share: their parameters, fitting and blocked prediction."""
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from joblib import cpu_count, effective_n_jobs
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._limits import require_memory
 from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
+from concordant._units import find_units
+from concordant._vectors import read_weights
 
-from .._numerics.arrays import read_vector
 from .._rules.combiner import Combiner
 from .._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
 from .._rules.stacked import StackedCobra
+from .cautions import Ranges, warn_if_frozen_saw_rows
 from .defaults import TableModel, default_classifiers, default_regressors
 from .indicators import Indicators
-from .members import STACK_METHODS, Member
+from .jobs import run_jobs
+from .members import STACK_METHODS, Member, Sample
+from .metadata import takes_weights
 
 COMBINERS: dict[str, type[Combiner]] = {
     "stacked": StackedCobra,
@@ -44,10 +49,14 @@ _BLOCK_CELLS = 4 * 10**6
 class Training:
     """A training set once it is read; `inputs` is the combiner's view of `X`."""
 
-    X: Any
+    sample: Sample
+    #: The table as numbers, from `read_table`.
+    values: np.ndarray
     inputs: np.ndarray
-    y: np.ndarray
-    groups: np.ndarray | None
+    #: The outcomes, or the classes' codes.
+    outcome: np.ndarray
+    #: Rows of one unit are held out together.
+    units: np.ndarray
     members: list[Member]
     combiner: Combiner
     seed: int
@@ -61,6 +70,9 @@ class Ensemble(BaseEstimator):
     cv: Any
     n_jobs: int | None
     random_state: Any
+
+    # Groups that a search or a pipeline holds would leak if they did not arrive.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters; with `deep`, also each base estimator's as ``name__parameter``."""
@@ -98,7 +110,7 @@ class Ensemble(BaseEstimator):
         return [(name, estimator) for name, estimator in pairs] if valid else []
 
     def _read_training(
-        self, X: Any, y: Any, groups: Any, *, classify: bool, method: str
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, *, classify: bool, method: str
     ) -> Training:
         if method not in STACK_METHODS:
             raise ValueError(f"stack_method must be one of {STACK_METHODS}; got {method!r}.")
@@ -114,21 +126,38 @@ class Ensemble(BaseEstimator):
 
         classes = None
         if classify:
-            classes, codes = read_labels(y, n_rows)
-            y = classes[codes]
+            classes, outcome = read_labels(y, n_rows)
+            y = classes[outcome]
         else:
-            y = read_outcome(y, n_rows).copy()
-        groups = None if groups is None else read_vector("groups", groups, n_rows)
+            y = outcome = read_outcome(y, n_rows).copy()
+        weights, units = read_weights(sample_weight, n_rows), find_units(values, outcome, groups)
+        if weights is not None and classes is not None and len(set(outcome[weights > 0])) < 2:
+            raise ValueError("sample_weight is above zero in only one class; two are needed.")
+        sample = Sample(X, y, weights, None if groups is None else np.asarray(groups))
         self._index, self._y = row_index(X), y
+        self._categorical = list(X.select_dtypes("category")) if isinstance(X, pd.DataFrame) else []
         members = []
         for name, estimator in pairs:
             if isinstance(estimator, TableModel):
                 estimator = TableModel(estimator.estimator, estimator.max_columns, self._schema)
+            if weights is not None and not takes_weights(estimator):
+                raise ValueError(
+                    f"Base estimator {name!r} cannot take sample_weight. Drop it, or fit without "
+                    "weights."
+                )
             members.append(Member(name, estimator, method, classes))
-        return Training(X, self._indicators(values), y, groups, members, combiner, seed)
+        inputs = self._indicators(values)
+        return Training(sample, values, inputs, outcome, units, members, combiner, seed)
 
-    def _keep(self, members: list[Member], combiner: Combiner) -> None:
-        self._members, self.combiner_ = members, combiner
+    def _keep(self, training: Training, members: list[Member], predictions: np.ndarray) -> None:
+        """Finish a fit, given the refitted members and their out-of-fold predictions."""
+        warn_if_frozen_saw_rows(
+            members, predictions, training.sample, training.units, self._schema, self.n_jobs
+        )
+        self._members, self.combiner_ = members, fit_combiner(training, slice(None), predictions)
+        self._ranges = Ranges.of(
+            training.values, training.inputs, self._indicators.sources, predictions
+        )
         self.estimators_ = [member.estimator for member in members]
         self.named_estimators_ = Bunch(**{member.name: member.estimator for member in members})
 
@@ -180,25 +209,25 @@ class Ensemble(BaseEstimator):
             f"A consensus of {n_rows:,} rows and {n_columns:,} columns",
         )
 
-    def _consensus(self, X: Any) -> np.ndarray:
-        """Return the predictions or class probabilities, a block of queries to each job."""
+    def _ask(self, X: Any, question: Callable[..., np.ndarray], stacklevel: int = 3) -> np.ndarray:
+        """Return `question(combiner, inputs, predictions)` for `X`, a block of rows to each job."""
         check_is_fitted(self)
         n_rows, _ = table_shape(X)
+        self._ranges.warn_if_outside(X, self._schema, stacklevel)
         rows_per_block = max(_BLOCK_CELLS // (len(self._indicators.sources) + _DEFAULT_COLUMNS), 1)
         # A few rows are not worth sending the model to another process.
         n_blocks = max(
             -(-n_rows // rows_per_block), min(effective_n_jobs(self.n_jobs), n_rows // 500)
         )
         if n_blocks == 1:
-            return self._combine_block(X)
-        blocks = Parallel(n_jobs=self.n_jobs)(
-            delayed(self._combine_block)(take_rows(X, rows))
-            for rows in gen_even_slices(n_rows, n_blocks)
+            return self._ask_block(X, question)
+        blocks = (take_rows(X, rows) for rows in gen_even_slices(n_rows, n_blocks))
+        return np.concatenate(
+            run_jobs(self.n_jobs, ((self._ask_block, block, question) for block in blocks))
         )
-        return np.concatenate(blocks)
 
-    def _combine_block(self, X: Any) -> np.ndarray:
-        return combine(self.combiner_, *self._queries(X))
+    def _ask_block(self, X: Any, question: Callable[..., np.ndarray]) -> np.ndarray:
+        return question(self.combiner_, *self._queries(X))
 
     def _queries(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the combiner's inputs and the base predictions for the rows of `X`."""
@@ -211,9 +240,14 @@ class Ensemble(BaseEstimator):
 
 def fit_combiner(training: Training, rows: np.ndarray | slice, predictions: np.ndarray) -> Combiner:
     """Fit a copy of the combiner on some training rows and their out-of-fold predictions."""
-    groups = None if training.groups is None else training.groups[rows]
-    combiner = deepcopy(training.combiner)
-    return combiner.fit(training.inputs[rows], predictions, training.y[rows], groups)
+    _, y, weights, _ = training.sample
+    return deepcopy(training.combiner).fit(
+        training.inputs[rows],
+        predictions,
+        y[rows],
+        groups=training.units[rows],
+        sample_weight=None if weights is None else weights[rows],
+    )
 
 
 def combine(combiner: Combiner, inputs: np.ndarray, predictions: np.ndarray) -> np.ndarray:

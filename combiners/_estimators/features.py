@@ -1,23 +1,26 @@
 """The consensus prediction as one more covariate."""
 
-from itertools import combinations
-from numbers import Integral
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.base import BaseEstimator, TransformerMixin, is_regressor
-from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from concordant._containers import as_array, as_table
+from concordant._cautions import warn_if_misaligned
+from concordant._containers import as_array, as_table, declaration
 from concordant._fitting import atomic_fit
+from concordant._table import table_shape
+from concordant._target import read_ordered
+from concordant._units import row_keys
 
-from .._numerics.arrays import repeated_rows, row_keys
 from .._rules.combiner import Combiner
 from .ensemble import Training, combine, fit_combiner
-from .members import Split, fit_members, in_row_order, partition
+from .folds import Split, in_row_order, inner_splits, partition
+from .jobs import run_jobs
+from .members import fit_members
 from .reports import ExplainedEnsemble
 
 # With the default estimators, more distinct whole numbers than this are an outcome, not labels.
@@ -34,21 +37,22 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
 
     For two classes the covariate is the consensus log-odds of the second class, less the log-odds
     among the training rows: 0 means no evidence either way. More classes get such a column each,
-    named ``consensus_<label>``. For a numeric outcome it is the prediction.
+    named ``consensus_<label>``. For a numeric outcome it is the prediction, and for ordered
+    categories the predicted position among them. Survival times are refused.
 
     A training row's value comes from base estimators, bandwidths, stack weights and voters that all
     rest on the other folds alone. New rows get the consensus of all the training rows. A consensus
-    of classifiers that does no better than chance on its own rows gives 0 throughout.
+    that does no better than chance on its own rows gives a constant: 0, or the outcome's mean.
 
     Parameters
     ----------
     estimators : list of (str, estimator), optional
         Classifiers or regressors. By default `default_classifiers`; or `default_regressors` if `y`
-        holds fractions or over 20 distinct numbers.
+        holds fractions, over 20 distinct numbers, or over two ordered categories.
     combiner : str or Combiner, default="stacked"
         As in `ConsensusClassifier`.
     cv : int, splitter or list of splits, default=5
-        A number gives shuffled folds, which keep together each of the `groups`, or else the copies
+        A number gives shuffled folds, which keep together each of the `groups` and the copies
         of a row. They are not stratified, so that a row's label cannot reach its value even
         through the choice of folds.
     name : str, default="consensus"
@@ -81,28 +85,30 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit the consensus, and compute each training row's value without its fold.
 
         Parameters
         ----------
-        X, y, groups
+        X, y, groups, sample_weight
             As in `ConsensusClassifier.fit`.
 
         Returns
         -------
         self
         """
-        self.fit_transform(X, y, groups)
+        warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=2)
+        self._fit(X, y, groups, sample_weight)
         return self
 
-    @atomic_fit
-    def fit_transform(self, X: Any, y: Any, groups: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None
+    ) -> Any:
         """Fit, and return `X` with a consensus for each row that never saw that row's fold.
 
         Parameters
         ----------
-        X, y, groups
+        X, y, groups, sample_weight
             As in `ConsensusClassifier.fit`.
 
         Returns
@@ -110,29 +116,33 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         DataFrame or ndarray
             As from `transform`.
         """
-        training = self._prepare(X, y, groups)
-        table, together = self._schema.read(X), training.groups
-        if together is None and isinstance(self.cv, Integral):
-            copies = repeated_rows(table)
-            together = copies if self.cv <= copies.max() + 1 < len(copies) else None
-        splits = partition(self.cv, X, training.y, together, False, training.seed)
-        values = self._cross_fit(training, splits)
+        warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=3)
+        self._fit(X, y, groups, sample_weight)
+        return self._append(X, self._held_out_values.copy())
 
-        # A row with copies in several folds has no value that is blind to all their labels.
+    @atomic_fit
+    def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
+        training = self._prepare(X, y, groups, sample_weight)
+        splits = partition(
+            self.cv, X, training.sample.y, groups, training.units, None, training.seed
+        )
+        self._base = _base_rates(training, slice(None))
+        self._held_out_values = self._cross_fit(training, splits)
+
+        # Covariates that stand in several folds have no value that is blind to all their labels.
+        self._keys = row_keys(training.values)
         folds = in_row_order(splits, [np.full(len(s[1]), at) for at, s in enumerate(splits)])
-        rows = pd.DataFrame({"key": row_keys(table), "fold": folds}).drop_duplicates()
+        rows = pd.DataFrame({"key": self._keys, "fold": folds}).drop_duplicates()
         keys = rows["key"].drop_duplicates(keep=False)
         self._held_out = dict(zip(keys, keys.index, strict=True))
-        self._held_out_values = values
-        self._informative = self.combiner_.classes_ is None or self.combiner_._beats_chance()
-        return self._append(X, values.copy())
+        self._informative = self.combiner_._beats_chance()
 
     def transform(self, X: Any) -> Any:
         """Return `X` with its consensus as the last column.
 
         A row equal to a training row gets the value that `fit_transform` gave that row, so
-        transforming the training table leaks no label either. The exception is a row that was in
-        several folds, which counts as new.
+        transforming the training table leaks no label either. A row whose covariates stood in several
+        folds counts as new, unless `X` is the whole training table.
 
         Parameters
         ----------
@@ -143,10 +153,16 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         DataFrame or ndarray
             A DataFrame keeps its library, index and dtypes.
         """
-        values = _covariate(self._consensus(X), self._y, self.combiner_.classes_)
+        check_is_fitted(self)
+        keys = row_keys(self._schema.read(X))
+        if keys == self._keys:
+            return self._append(X, self._held_out_values.copy())
+        values = self._ask(X, combine, stacklevel=4).reshape(len(keys), -1)
         if not self._informative:
-            values[:] = 0
-        known = np.array([self._held_out.get(key, -1) for key in row_keys(self._schema.read(X))])
+            values[:] = self._base
+        if self.combiner_.classes_ is not None:
+            values = _columns(_evidence(values, self._base))
+        known = np.array([self._held_out.get(key, -1) for key in keys])
         values[known >= 0] = self._held_out_values[known[known >= 0]]
         return self._append(X, values)
 
@@ -163,12 +179,17 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             )
         return np.array([*names, *self._new_names], dtype=object)
 
-    def _prepare(self, X: Any, y: Any, groups: Any) -> Training:
+    def _prepare(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> Training:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"name must be some text; got {self.name!r}.")
+        _refuse_survival(y)
         classify = not self._is_regression(y)
+        if not classify and _is_ordered(y):
+            y = read_ordered(y, table_shape(X)[0])[0]
         method = "auto" if classify else "predict"
-        training = self._read_training(X, y, groups, classify=classify, method=method)
+        training = self._read_training(
+            X, y, groups, sample_weight, classify=classify, method=method
+        )
         classes = training.members[0].classes
         self._new_names = [self.name]
         if classes is not None and len(classes) > 2:
@@ -182,25 +203,25 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             if isinstance(estimator, BaseEstimator):
                 return is_regressor(estimator)
         values = pd.Series(as_array(y).ravel()).infer_objects().dropna()
+        if _is_ordered(y):
+            return values.nunique() > 2
         if values.dtype.kind not in "iuf":
             return False
         return values.nunique() > _MOST_CLASSES or bool((values != values.round()).any())
 
     def _cross_fit(self, training: Training, splits: list[Split]) -> np.ndarray:
         """Fit on all rows, and return each row's value from a nested cross-validation."""
-        inner, uses = _inner_splits(splits)
-        members, parts = fit_members(
-            training.members, training.X, training.y, splits + inner, self.n_jobs
-        )
+        inner, uses = inner_splits(splits, training.units)
+        members, parts = fit_members(training.members, training.sample, splits + inner, self.n_jobs)
         outer_parts, inner_parts = parts[: len(splits)], parts[len(splits) :]
-        self._keep(members, fit_combiner(training, slice(None), in_row_order(splits, outer_parts)))
+        self._keep(training, members, in_row_order(splits, outer_parts))
         jobs = []
         for (train, test), queries, used in zip(splits, outer_parts, uses, strict=True):
             predicted = np.concatenate([inner[at][1] for at in used])
             rows, places, _ = np.intersect1d(predicted, train, return_indices=True)
             predictions = np.concatenate([inner_parts[at] for at in used])[places]
-            jobs.append(delayed(_fold_values)(training, rows, predictions, test, queries))
-        return in_row_order(splits, Parallel(n_jobs=self.n_jobs)(jobs))
+            jobs.append((_fold_values, training, rows, predictions, test, queries))
+        return in_row_order(splits, run_jobs(self.n_jobs, jobs))
 
     def _append(self, X: Any, values: np.ndarray) -> Any:
         table = as_table(X)
@@ -216,22 +237,18 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         return np.hstack([table if table.dtype.kind in "biuf" else table.astype(object), values])
 
 
-def _inner_splits(splits: list[Split]) -> tuple[list[Split], list[list[int]]]:
-    """Return the splits of a nested cross-validation, and which of them each fold uses.
+def _is_ordered(y: Any) -> bool:
+    declared = declaration(y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y)
+    return declared is not None and declared.order is not None
 
-    Inside fold a's training rows, the inner folds are the other outer folds. A fit that leaves out
-    both a and b serves a (predicting b) and b (predicting a), which halves the number of fits.
-    """
-    if len(splits) == 2:
-        halves = [(train[::2], train[1::2]) for train, _ in splits]
-        return [*halves, *(half[::-1] for half in halves)], [[0, 2], [1, 3]]
-    pairs = list(combinations(range(len(splits)), 2))
-    inner = [
-        (np.intersect1d(splits[a][0], splits[b][0]), np.union1d(splits[a][1], splits[b][1]))
-        for a, b in pairs
-    ]
-    uses = [[at for at, pair in enumerate(pairs) if a in pair] for a in range(len(splits))]
-    return inner, uses
+
+def _refuse_survival(y: Any) -> None:
+    fields = getattr(getattr(y, "dtype", None), "names", None) or ()
+    if len(fields) > 1 or {"time", "event"} <= set(getattr(y, "columns", ())):
+        raise ValueError(
+            "ConsensusFeatures cannot take survival times: its base estimators know nothing of "
+            "censoring. Fit SurvivalRanker without this step."
+        )
 
 
 def _fold_values(
@@ -242,32 +259,41 @@ def _fold_values(
     queries: np.ndarray,
 ) -> np.ndarray:
     """Return the covariate for the rows `test`, from a combiner that is fitted on `train` alone."""
-    classes, y = training.members[0].classes, training.y[train]
+    classes, base = training.members[0].classes, _base_rates(training, train)
     if classes is None:
         combiner = fit_combiner(training, train, predictions)
-        return _covariate(combine(combiner, training.inputs[test], queries), y, None)
+        if combiner._beats_chance():
+            return combine(combiner, training.inputs[test], queries)[:, None]
+        # The other folds' mean would be low just where this fold's outcomes are high.
+        return np.tile(_base_rates(training, slice(None)), (len(test), 1))
     # A class that is missing from these rows gets no evidence for it or against it.
-    seen = np.isin(classes, y)
-    values = np.zeros((len(test), len(classes)))
-    if seen.sum() > 1:
+    seen = np.isin(classes, training.sample.y[train])
+    shares = np.tile(base, (len(test), 1))
+    if np.count_nonzero(base) > 1:
         combiner = fit_combiner(training, train, predictions[..., seen])
-        shares = combine(combiner, training.inputs[test], queries[..., seen])
-        values[:, seen] = _evidence(shares, y) if combiner._beats_chance() else 0
-    return values[:, 1:] if len(classes) == 2 else values
+        if combiner._beats_chance():
+            shares[:, seen] = combine(combiner, training.inputs[test], queries[..., seen])
+    return _columns(_evidence(shares, base))
 
 
-def _covariate(consensus: np.ndarray, y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-    if classes is None:
-        return consensus[:, None]
-    return _evidence(consensus, y)[:, 1 if len(classes) == 2 else 0 :]
+def _base_rates(training: Training, rows: np.ndarray | slice) -> np.ndarray:
+    """Return the share of each class among some rows, or their mean outcome."""
+    classes, outcome = training.members[0].classes, training.outcome[rows, None]
+    targets = outcome if classes is None else outcome == np.arange(len(classes))
+    weights = training.sample.weights
+    return np.average(targets, axis=0, weights=None if weights is None else weights[rows])
 
 
-def _evidence(probabilities: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Return each class's log-odds, less its log-odds in `y`.
+def _evidence(probabilities: np.ndarray, base: np.ndarray) -> np.ndarray:
+    """Return each class's log-odds, less those of its base rate.
 
     A fold that is rich in a class leaves the other folds poor in it. Left in, that base rate would
     tell a later model about the fold's own labels.
     """
-    shares = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    counts = np.unique(y, return_counts=True)[1]
-    return np.log(shares / (1 - shares)) - np.log(counts / (len(y) - counts))
+    bounds = _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
+    return logit(np.clip(probabilities, *bounds)) - logit(np.clip(base, *bounds))
+
+
+def _columns(evidence: np.ndarray) -> np.ndarray:
+    """Of two classes, keep the second alone."""
+    return evidence[:, 1:] if evidence.shape[1] == 2 else evidence

@@ -3,28 +3,37 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
-from sklearn.utils.parallel import Parallel, delayed
 
 from concordant._table import table_shape, take_rows
 
+from .folds import Split
+from .jobs import run_jobs
+from .metadata import fit_with
+
 STACK_METHODS = ("auto", "predict_proba", "decision_function", "predict")
 
-#: Rows to train on, and rows to predict.
-type Split = tuple[np.ndarray, np.ndarray]
+
+class Sample(NamedTuple):
+    """Rows for a base estimator to fit on."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    groups: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        """Return a copy, which an estimator may write to, of those `rows` that have weight."""
+        if self.weights is not None:
+            rows = rows[self.weights[rows] > 0]
+        weights, groups = (None if part is None else part[rows] for part in self[2:])
+        return Sample(take_rows(self.X, rows), self.y[rows], weights, groups)
 
 
 @dataclass(frozen=True)
@@ -36,18 +45,20 @@ class Member:
     method: str
     classes: np.ndarray | None
 
-    def fitted(self, X: Any, y: np.ndarray) -> "Member":
-        estimator = self.estimator
-        if (
-            self.classes is not None
-            and (y == y[0]).all()
-            and not isinstance(estimator, FrozenEstimator)
-        ):
+    @property
+    def frozen(self) -> bool:
+        return isinstance(self.estimator, FrozenEstimator)
+
+    def fitted(self, sample: Sample) -> "Member":
+        X, y = sample[:2]
+        if self.frozen:
+            return self
+        if self.classes is not None and len(np.unique(y)) == 1:
             # The fold has lost every row of a rare class, so there is nothing to tell apart.
             return Member(self.name, DummyClassifier().fit(X, y), "predict", self.classes)
         with self._named("fit"):
-            estimator = clone(estimator)
-            estimator.fit(X, y)
+            estimator = clone(self.estimator)
+            fit_with(estimator, *sample)
         return Member(self.name, estimator, self.method, self.classes)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -84,62 +95,22 @@ class Member:
 
 
 def fit_members(
-    members: Sequence[Member], X: Any, y: np.ndarray, splits: Sequence[Split], n_jobs: int | None
+    members: Sequence[Member], sample: Sample, splits: Sequence[Split], n_jobs: int | None
 ) -> tuple[list[Member], list[np.ndarray]]:
     """Return the members fitted on all rows, and for each split their stacked predictions."""
-    results = Parallel(n_jobs=n_jobs)(
-        delayed(_fit_one)(member, X, y, split) for split in [None, *splits] for member in members
+    results = run_jobs(
+        n_jobs, ((_fit_one, one, sample, split) for split in [None, *splits] for one in members)
     )
     count = len(members)
     starts = range(count, len(results), count)
     return results[:count], [np.stack(results[at : at + count], axis=1) for at in starts]
 
 
-def partition(
-    cv: Any, X: Any, y: np.ndarray, groups: np.ndarray | None, stratify: bool, seed: int
-) -> list[Split]:
-    """Return folds that hold out each row exactly once, and train on no row that they hold out."""
-    if isinstance(cv, int | np.integer) and cv >= 2:
-        counts = np.unique(y, return_counts=True)[1]
-        available = len(y) if groups is None else len(np.unique(groups))
-        if available < cv:
-            unit = "sample(s)" if groups is None else "group(s)"
-            raise ValueError(f"cv={cv} needs at least {cv} rows or groups; got {available} {unit}.")
-        if stratify and groups is None and counts.min() < cv:
-            # StratifiedKFold warns of, or refuses, classes that cannot reach every fold.
-            shuffled = np.random.default_rng(seed).permutation(len(y))
-            dealt = shuffled[np.argsort(y[shuffled], kind="stable")]
-            tests = [np.sort(dealt[fold::cv]) for fold in range(cv)]
-            return [(np.setdiff1d(dealt, test), test) for test in tests]
-        splitters = (
-            (KFold, StratifiedKFold) if groups is None else (GroupKFold, StratifiedGroupKFold)
-        )
-        cv = splitters[bool(stratify and counts.min() >= cv)](cv, shuffle=True, random_state=seed)
-    elif isinstance(cv, int | np.integer) or cv is None:
-        raise ValueError(
-            f"cv must be at least 2 folds, a splitter or a list of splits; got {cv!r}."
-        )
-    rows = np.arange(len(y))
-    splits = [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, y, groups)]
-    splits = [(train, test) for train, test in splits if len(test)]
-    if not splits or not np.array_equal(np.sort(np.concatenate([s[1] for s in splits])), rows):
-        raise ValueError("cv must hold out each row exactly once, as KFold and GroupKFold do.")
-    if any(np.intersect1d(train, test).size for train, test in splits):
-        raise ValueError("cv has a split that trains on rows which it also holds out.")
-    return splits
-
-
-def in_row_order(splits: Sequence[Split], parts: Sequence[np.ndarray]) -> np.ndarray:
-    """Join what was computed for each split's held-out rows."""
-    return np.concatenate(parts)[np.argsort(np.concatenate([test for _, test in splits]))]
-
-
-def _fit_one(member: Member, X: Any, y: np.ndarray, split: Split | None) -> Member | np.ndarray:
+def _fit_one(member: Member, sample: Sample, split: Split | None) -> Member | np.ndarray:
     if split is None:
-        # A copy, since an estimator may write to what it is given.
-        return member.fitted(take_rows(X, np.arange(len(y))), y.copy())
+        return member.fitted(sample.take(np.arange(len(sample.y))))
     train, test = split
-    return member.fitted(take_rows(X, train), y[train]).predict(take_rows(X, test))
+    return member.fitted(sample.take(train)).predict(take_rows(sample.X, test))
 
 
 def _finite(output: np.ndarray) -> np.ndarray:

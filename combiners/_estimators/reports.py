@@ -1,5 +1,6 @@
 """Labelled explanations of a consensus fit and of its predictions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from concordant._containers import as_array
 from concordant._table import table_shape
 
 from .._rules.spaces import MixedRule
@@ -49,15 +51,16 @@ class ExplainedEnsemble(Ensemble):
 
         Parameters
         ----------
-        X : DataFrame or array-like of shape (1, n_columns)
+        X : Series, dict, 1D array or table of one row
 
         Returns
         -------
         Explanation
         """
         check_is_fitted(self)
+        X = self._as_row(X)
         if (n_rows := table_shape(X)[0]) != 1:
-            raise ValueError(f"explain takes one row, such as X.iloc[[0]]; got {n_rows}.")
+            raise ValueError(f"explain takes one row, such as X.iloc[0]; got {n_rows}.")
         inputs, predictions = self._queries(X)
         votes, classes = self.combiner_.explain(inputs, predictions), self.combiner_.classes_
         columns = {"weight": votes.weights, "outcome": self._y[votes.rows]}
@@ -84,8 +87,8 @@ class ExplainedEnsemble(Ensemble):
         Returns
         -------
         DataFrame
-            `error` is the mean squared error, or for classes the Brier score summed over them. The
-            consensus's is a little optimistic, since the same rows tuned it. `influence` is the
+            `error` is the mean squared error, or for classes the Brier score summed over them. Each
+            row is predicted by a rule that other rows tuned. `influence` is the
             estimator's share in moving the consensus when its predictions are shuffled.
         """
         check_is_fitted(self)
@@ -142,6 +145,15 @@ class ExplainedEnsemble(Ensemble):
         Axes
         """
         return self._mixed_rule().plot_error_surface(ax, n_steps)
+
+    def _as_row(self, case: Any) -> Any:
+        """Make a table of a vector, with the dtypes that the base estimators were fitted on."""
+        if isinstance(case, Mapping):
+            case = pd.Series(case, dtype=object)
+        if not isinstance(case, pd.Series):
+            return as_array(case)[None] if np.ndim(case) == 1 else case
+        row = case.to_frame().T.infer_objects()
+        return row.astype({label: "category" for label in self._categorical if label in row})
 
     def _estimator_index(self) -> pd.Index:
         return pd.Index([member.name for member in self._members], name="estimator")

@@ -6,7 +6,6 @@ has one per class: a probability, or 0 and 1 for a label.
 """
 
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
@@ -169,22 +168,16 @@ def read_vector(argument: str, given: Any, n_rows: int) -> np.ndarray:
     return values
 
 
-def row_keys(values: np.ndarray) -> list[bytes]:
-    """Return a short key for each row, equal only for equal rows."""
-    # One bit pattern for all NaN, and one for both zeros.
-    canonical = np.ascontiguousarray(np.where(np.isnan(values), np.nan, values + 0.0))
-    return [blake2b(row.data, digest_size=16).digest() for row in canonical]
-
-
-def repeated_rows(values: np.ndarray) -> np.ndarray:
-    """Number the rows so that copies of one row share a number.
-
-    Where under a tenth of the rows are distinct, equal rows are no copies but the cells of a small
-    design, in which new rows will fall too. Each row then has its own number.
-    """
-    seen: dict[bytes, int] = {}
-    numbers = np.array([seen.setdefault(key, len(seen)) for key in row_keys(values)])
-    return numbers if len(seen) > max(len(values) / 10, 1) else np.arange(len(values))
+def read_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Read the rows' weights; by default all are 1."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = read_vector("sample_weight", sample_weight, n_rows)
+    if weights.dtype.kind not in "biuf" or (weights < 0).any():
+        raise ValueError("sample_weight must hold numbers, none of them negative.")
+    if np.count_nonzero(weights) < 2:
+        raise ValueError("sample_weight must be above zero in at least 2 rows.")
+    return weights.astype(np.float64)
 
 
 def _matrix(argument: str, given: Any, ndim: tuple[int, ...] = (2,)) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Radial kernels, and the distances that the rules feed to them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 KERNELS = ("gaussian", "box", "epanechnikov", "triangular")
@@ -8,6 +10,37 @@ KERNELS = ("gaussian", "box", "epanechnikov", "triangular")
 _TOLERANCE = 1e-9
 # Below this squared norm, a matrix product gives squared distances to within the tolerance.
 _SAFE_NORM = 1e5
+_BLOCK_PAIRS = 2**16
+
+
+def weighted_sums(
+    queries: np.ndarray,
+    distance: Callable[[np.ndarray], np.ndarray],
+    kernel: Callable[[np.ndarray], np.ndarray],
+    values: np.ndarray,
+    weights: np.ndarray,
+    units: tuple[np.ndarray, np.ndarray] | None,
+) -> np.ndarray:
+    """Return each query's weighted sums of `values`, and in a last column its total weight.
+
+    A stored row counts by its own weight times the kernel of its distance. With the `units` of the
+    queries and of the stored rows, those of a query's own unit do not count.
+    """
+    values = np.column_stack([values * weights[:, None], weights])
+    sums = np.empty((len(queries), values.shape[1]))
+    step = max(_BLOCK_PAIRS // len(values), 16)
+    for start in range(0, len(sums), step):
+        block = slice(start, start + step)
+        squared = distance(queries[block])
+        if units is not None:
+            squared[units[0][block, None] == units[1]] = np.inf
+        sums[block] = kernel(squared) @ values
+    return sums
+
+
+def gaussian(squared: np.ndarray) -> np.ndarray:
+    """Return exp(-squared) itself, which fades far from all rows; overwrites `squared`."""
+    return exp_or_zero(np.negative(squared, out=squared))
 
 
 def kernel_weights(kernel: str, squared: np.ndarray) -> np.ndarray:

@@ -42,3 +42,14 @@ def soften_tails(scaled: np.ndarray) -> np.ndarray:
     inner = np.clip(scaled, -5.0, 5.0)
     excess = scaled - inner
     return inner + np.copysign(np.log1p(np.abs(excess)), excess)
+
+
+def typical_gap(points: np.ndarray) -> float:
+    """Return a row's usual distance from the centre, which sets the scale of a bandwidth search."""
+    norms = np.sqrt(np.einsum("ij,ij->i", points, points))
+    return float(np.median(norms[norms > 0])) if norms.any() else 1.0
+
+
+def without_units(values: np.ndarray) -> np.ndarray:
+    """Round away the last digits, where a change of units shows and could steer a search."""
+    return values.astype(np.float32).astype(np.float64)

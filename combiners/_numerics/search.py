@@ -40,7 +40,8 @@ def search_bandwidths(error: Callable[..., float], typical: np.ndarray) -> np.nd
 def descend_bandwidths(
     points: np.ndarray,
     targets: np.ndarray,
-    folds: np.ndarray,
+    weights: np.ndarray,
+    units: np.ndarray,
     rows: np.ndarray,
     blocks: np.ndarray,
     typical: np.ndarray,
@@ -52,13 +53,14 @@ def descend_bandwidths(
     # Rounded to single precision, so that units leave no trace in the optimiser's path.
     centred = targets - targets.mean(axis=0)
     centred = (centred / (np.abs(centred).max() or 1.0)).astype(np.float32)
-    smoother = GaussianSmoother(points / typical[blocks], centred, folds, relative=True)
+    smoother = GaussianSmoother(points / typical[blocks], centred, weights, units, relative=True)
 
     def squared_error(rows: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
         means = sums[:, :-1] / sums[:, -1:]
         gaps = means - centred[rows]
-        slope = 2 * np.column_stack([gaps, -(gaps * means).sum(axis=1)]) / sums[:, -1:]
-        return float((gaps**2).sum()), slope
+        weighted = weights[rows, None] * gaps
+        slope = 2 * np.column_stack([weighted, -(weighted * means).sum(axis=1)]) / sums[:, -1:]
+        return float(np.vdot(weighted, gaps)), slope
 
     def log_error(powers: np.ndarray, gradient: bool = True) -> tuple[float, np.ndarray]:
         total, slope = smoother.evaluate(4.0 ** -powers[blocks], rows, squared_error, gradient)

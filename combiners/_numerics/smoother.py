@@ -1,15 +1,17 @@
 """Held-out loss of a Gaussian smoother, with its gradient in every column's log precision.
 
-A row is scored from the rows outside its own fold. The work is done in cache-sized blocks, through
+A row is scored from the rows outside its own unit. The work is done in cache-sized blocks, through
 matrix products, so one evaluation costs (scored rows) x (stored rows) and stores neither.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 #: Maps rows and their weighted sums (last column: total weight) to a loss and its slope in them.
-Loss = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray]]
+#: The loss may be an array, whose other entries are then added up over the rows as well.
+Loss = Callable[[np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
 
 _BLOCK_PAIRS = 2**17
 # Smaller weights change no sum, and their products would be slow subnormal numbers.
@@ -26,27 +28,37 @@ class GaussianSmoother:
     points : ndarray of shape (n_rows, n_columns)
         Centred columns of spread about one.
     values : ndarray of shape (n_rows, n_values)
-    folds : ndarray of shape (n_rows,)
+    weights : ndarray of shape (n_rows,)
+        Each row's own weight, which multiplies the kernel's.
+    units : ndarray of shape (n_rows,)
         Rows with the same number give each other no weight.
     relative : bool
         Divide each row's weights by their largest, for losses that see only their ratios.
     """
 
     def __init__(
-        self, points: np.ndarray, values: np.ndarray, folds: np.ndarray, *, relative: bool
+        self,
+        points: np.ndarray,
+        values: np.ndarray,
+        weights: np.ndarray,
+        units: np.ndarray,
+        *,
+        relative: bool,
     ) -> None:
-        order = np.argsort(folds, kind="stable")
+        order = np.argsort(units, kind="stable")
         self.position = np.argsort(order)
-        self.fold_start = np.searchsorted(folds[order], folds, side="left")
-        self.fold_stop = np.searchsorted(folds[order], folds, side="right")
+        self.unit_start = np.searchsorted(units[order], units, side="left")
+        self.unit_stop = np.searchsorted(units[order], units, side="right")
         self.points = np.clip(points[order], -50, 50).astype(np.float32)
         self.mean_squares = np.einsum("ij,ij->j", self.points, self.points) / len(order)
-        self.values = np.column_stack([values[order], np.ones(len(order))]).astype(np.float32)
+        self.values = np.column_stack([values * weights[:, None], weights])[order].astype(
+            np.float32
+        )
         self.relative = relative
 
     def evaluate(
         self, precision: np.ndarray, rows: np.ndarray, loss: Loss, gradient: bool = True
-    ) -> tuple[float, np.ndarray]:
+    ) -> tuple[Any, np.ndarray]:
         """Return the loss summed over `rows`, and its gradient in log(precision)."""
         n_rows, n_columns = self.points.shape
         dtype = np.float32 if precision @ self.mean_squares < _SINGLE_NORM else np.float64
@@ -82,8 +94,19 @@ class GaussianSmoother:
         squares = np.einsum("ij,ij->j", own, own * pulls[:, -1:] - 2 * pulls[:, :-2])
         return total, -(squares + pull_on_stored @ scaled**2)
 
+    def sums(self, precision: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the weighted sums for `rows`, with the total weight in a last column."""
+        blocks = []
+
+        def record(_: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
+            blocks.append(sums)
+            return 0.0, sums
+
+        self.evaluate(precision, rows, record, gradient=False)
+        return np.concatenate(blocks)
+
     def _exponentiate(self, log_weights: np.ndarray, rows: np.ndarray) -> None:
-        bounds = zip(self.fold_start[rows].tolist(), self.fold_stop[rows].tolist(), strict=True)
+        bounds = zip(self.unit_start[rows].tolist(), self.unit_stop[rows].tolist(), strict=True)
         for line, (start, stop) in enumerate(bounds):
             log_weights[line, start:stop] = -np.inf
         if self.relative:

@@ -1,43 +1,26 @@
-"""The engine that all rules share: store rows, weigh them for each query, and average.
-
-A rule says only how far a stored row is from a query, and how its bandwidths are tuned.
-"""
+"""What a user can ask of any rule."""
 
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from concordant._fitting import atomic_fit
 from concordant._limits import require_memory
+from concordant._units import read_groups
 
-from .._numerics.arrays import TASKS, Coding, read_vector, repeated_rows
-from .._numerics.kernels import KERNELS, kernel_weights
+from .._numerics.arrays import TASKS, Coding, read_row_weights
+from .._numerics.kernels import KERNELS
+from .engine import Cases, Engine, first_best
+from .intervals import Intervals, Rows, interval_levels, read_levels
 
-#: Maps query points to their squared scaled distances from the stored rows.
-Distance = Callable[[np.ndarray], np.ndarray]
-
-_BLOCK_PAIRS = 2**16
 # Copies of the inputs and predictions that a fit holds at its peak.
 _COPIES = 8
-_CHANCE_Z, _CHANCE_DEVIANCE = 3.0, 30.0
+# This many rows pin a coverage of 90% to within 0.7%, and keep an interval as cheap as a prediction.
+_CALIBRATION_ROWS = 2000
 _PARAMETER_CHOICES = {"kernel": KERNELS, "task": TASKS, "standardize": (True, False)}
-
-
-class Cases(NamedTuple):
-    """Rows as the engine sees them."""
-
-    #: (n_rows, n_columns): the rule's scaled inputs, then its scaled opinions.
-    points: np.ndarray
-    #: (n_rows, n_estimators, n_outputs)
-    opinions: np.ndarray
-
-    def take(self, rows: np.ndarray | slice) -> "Cases":
-        return Cases(self.points[rows], self.opinions[rows])
 
 
 @dataclass(frozen=True)
@@ -54,7 +37,8 @@ class Votes:
         What each row adds to `baseline`. The total is the prediction, or the class probabilities;
         for classes in `StackedCobra` it is their logarithms, up to a constant.
     baseline : float or ndarray of shape (n_classes,)
-        The stack's answer in `StackedCobra`, and 0 in the other rules.
+        0, except in `StackedCobra`: the stack's answer, raised if the total would otherwise be
+        negative for an outcome that never is.
     effective_neighbours : float
         The squared sum of the weights over the sum of their squares.
     """
@@ -66,7 +50,7 @@ class Votes:
     effective_neighbours: float
 
 
-class Combiner(ABC):
+class Combiner(Engine):
     """Base of the consensus rules, which turn base predictions into one.
 
     Attributes
@@ -75,12 +59,12 @@ class Combiner(ABC):
         The sorted labels; None for regression.
     """
 
-    kernel: str
     task: str
-    _distance: Distance
 
     @atomic_fit
-    def fit(self, X: Any, predictions: Any, y: Any, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, predictions: Any, y: Any, *, groups: Any = None, sample_weight: Any = None
+    ) -> Self:
         """Store the rows, and tune whatever was left out on held-out error.
 
         Parameters
@@ -94,7 +78,9 @@ class Combiner(ABC):
         y : array-like of shape (n_rows,)
             Outcomes or class labels.
         groups : array-like of shape (n_rows,), optional
-            Rows of one group are held out together. By default repeated rows are.
+            Rows of one group are held out together, as the copies of a row always are.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts, as a voter and in every error. Only the ratios matter.
 
         Returns
         -------
@@ -107,13 +93,16 @@ class Combiner(ABC):
                 8.0 * _COPIES * shape[0] * (shape[1] + np.prod(np.shape(predictions)[1:])),
                 f"Combining {shape[0]:,} rows of {shape[1]:,} columns",
             )
-        self._coding, self._targets = Coding.learn(X, predictions, y, self.task)
+        self._coding, targets = Coding.learn(X, predictions, y, self.task)
         self.classes_ = self._coding.classes
         inputs, opinions = self._coding.read(X, predictions)
-        self._folds = _held_out_together(inputs, groups)
-        self._learn_scales(inputs, opinions)
-        self._stored = self._place(inputs, opinions)
-        self._tune()
+        weights = read_row_weights(sample_weight, len(targets))
+        self._positions = kept = np.flatnonzero(weights)
+        groups = None if groups is None else read_groups(groups, len(targets))[kept]
+        inputs = inputs[kept]
+        self._store(inputs, opinions[kept], targets[kept], weights[kept], groups)
+        if self.classes_ is None:
+            self._calibrate(inputs)
         return self
 
     def predict(self, X: Any, predictions: Any) -> np.ndarray:
@@ -150,19 +139,61 @@ class Combiner(ABC):
             raise ValueError("This fit is a regression. For labels, set task='classification'.")
         return self._combine(queries)
 
+    def predict_interval(self, X: Any, predictions: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return an interval for each row's outcome: wide where rows like it were hard to predict.
+
+        Parameters
+        ----------
+        X, predictions : array-like
+            With the columns that they had at fit.
+        coverage : float, default=0.9
+            The share of new outcomes that the intervals should hold, missing equally on each side.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and the upper ends.
+        """
+        return self.predict_quantiles(X, predictions, interval_levels(coverage))
+
+    def predict_quantiles(
+        self, X: Any, predictions: Any, quantiles: Any = (0.05, 0.5, 0.95)
+    ) -> np.ndarray:
+        """Return quantiles of each row's outcome. They never cross.
+
+        Parameters
+        ----------
+        X, predictions : array-like
+            With the columns that they had at fit.
+        quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
+            Levels between 0 and 1. A tail of 1 / k needs k - 1 training rows, and k up to 2,000.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+        """
+        self._require_fit()
+        if self.classes_ is not None:
+            raise ValueError("This fit is a classification, so use predict_proba.")
+        levels = read_levels(quantiles)
+        inputs, opinions = self._coding.read(X, predictions)
+        consensus = self._combine(self._place(inputs, opinions))
+        found = self._intervals.quantiles(Rows(inputs, opinions[..., 0], consensus[:, 0]), levels)
+        return np.maximum(found, self._floor)
+
     def explain(self, X: Any, predictions: Any) -> Votes:
         """Return the stored rows that vote on one query, and their weights.
 
         Parameters
         ----------
         X, predictions : array-like
-            One row of each.
+            One row of each, as a table or a vector.
 
         Returns
         -------
         Votes
         """
-        query = self._read(X, predictions)
+        query = self._read(_as_rows(X), _as_rows(predictions))
         if len(query.points) != 1:
             raise ValueError(f"explain takes one row; got {len(query.points)}.")
         weights, contributions, baseline = self._votes(query)
@@ -171,13 +202,13 @@ class Combiner(ABC):
         if self.classes_ is None:
             baseline, contributions = baseline[0], contributions[:, 0]
         effective = weights.sum() ** 2 / (weights @ weights) if len(rows) else 0.0
-        return Votes(rows, weights, contributions, baseline, float(effective))
+        return Votes(self._positions[rows], weights, contributions, baseline, float(effective))
 
     def held_out_errors(self) -> tuple[float, np.ndarray]:
         """Return the consensus's held-out error, and each base estimator's on the same rows.
 
-        The error is the mean squared error, or for classes the Brier score summed over them. The
-        consensus's is a little optimistic, since these rows also tuned it.
+        The error is the mean squared error, or for classes the Brier score summed over them. Each
+        row is predicted by a rule that other rows tuned.
 
         Returns
         -------
@@ -186,8 +217,10 @@ class Combiner(ABC):
         """
         self._require_fit()
         rows = self._scored_rows(10**8)
-        gaps = self._stored.opinions[rows] - self._targets[rows, None]
-        return self._error(rows), (gaps**2).sum(axis=2).mean(axis=0)
+        errors = [
+            self._mean_square(one, rows) for one in self._stored.opinions[rows].swapaxes(0, 1)
+        ]
+        return self._mean_square(self._unseen(rows), rows), np.array(errors)
 
     def influence(self) -> np.ndarray:
         """Return each base estimator's share in moving the consensus.
@@ -210,7 +243,7 @@ class Combiner(ABC):
             coordinates = self._opinion_points(opinions)
             points = np.column_stack([cases.points[:, : -coordinates.shape[1]], coordinates])
             moved = self._combine(Cases(points, opinions), held_out=rows)
-            moves.append(np.sqrt(np.mean((moved - usual) ** 2)))
+            moves.append(np.sqrt(self._weights[rows] @ ((moved - usual) ** 2).sum(axis=1)))
         return np.array(moves) / (sum(moves) or 1.0)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -233,84 +266,18 @@ class Combiner(ABC):
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    @abstractmethod
-    def _learn_scales(self, inputs: np.ndarray, opinions: np.ndarray) -> None:
-        """Learn what `_place` needs."""
-
-    @abstractmethod
-    def _opinion_points(self, opinions: np.ndarray) -> np.ndarray:
-        """Return the coordinates of opinions, shape (n_rows, n_estimators * n_coordinates)."""
-
-    @abstractmethod
-    def _tune(self) -> None:
-        """Set the fitted bandwidths, and `_distance`."""
-
-    def _place(self, inputs: np.ndarray, opinions: np.ndarray) -> Cases:
-        return Cases(self._opinion_points(opinions), opinions)
-
-    def _weigh(self, squared: np.ndarray) -> np.ndarray:
-        return kernel_weights(self.kernel, squared)
-
-    def _votes(self, query: Cases) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return every stored row's weight and contribution for one query, and the baseline."""
-        weights = self._weigh(self._distance(query.points))[0]
-        weights /= weights.sum()
-        return weights, weights[:, None] * self._targets, np.zeros(self._targets.shape[1])
-
-    def _combine(self, queries: Cases, held_out: np.ndarray | None = None) -> np.ndarray:
-        sums = self._sums(queries, self._targets, self._distance, held_out)
-        return sums[:, :-1] / sums[:, -1:]
-
-    def _sums(
-        self, queries: Cases, values: np.ndarray, distance: Distance, held_out: np.ndarray | None
-    ) -> np.ndarray:
-        """Return each query's weighted sums of `values`, and in a last column its total weight.
-
-        If the queries are the stored rows `held_out`, their own folds get no weight.
-        """
-        values = np.column_stack([values, np.ones(len(values))])
-        sums = np.empty((len(queries.points), values.shape[1]))
-        step = max(_BLOCK_PAIRS // len(values), 16)
-        for start in range(0, len(sums), step):
-            block = slice(start, start + step)
-            squared = distance(queries.points[block])
-            if held_out is not None:
-                squared[self._folds[held_out[block], None] == self._folds] = np.inf
-            sums[block] = self._weigh(squared) @ values
-        return sums
-
-    def _error(self, rows: np.ndarray) -> float:
-        combined = self._combine(self._stored.take(rows), held_out=rows)
-        return float(((combined - self._targets[rows]) ** 2).sum(axis=1).mean())
+    def _calibrate(self, inputs: np.ndarray) -> None:
+        rows = self._scored_rows(0, _CALIBRATION_ROWS)
+        self._intervals = Intervals(
+            Rows(inputs[rows], self._stored.opinions[rows, :, 0], self._unseen(rows)[:, 0]),
+            self._targets[rows, 0],
+            self._weights[rows],
+            self._units[rows],
+            self._halves[rows],
+        )
 
     def _measure(self) -> str:
         return "mean squared error" if self.classes_ is None else "Brier score"
-
-    def _beats_chance(self) -> bool:
-        """Tell whether a base classifier, or else the consensus, has skill that noise would lack.
-
-        Both bars are high: out-of-fold statistics vary more than those of independent rows, and the
-        consensus was tuned on these rows.
-        """
-        n_rows, n_classes = self._targets.shape
-        truth = self._targets - self._targets.mean(axis=0)
-        opinions = self._stored.opinions - self._stored.opinions.mean(axis=0)
-        norms = np.linalg.norm(opinions, axis=(0, 2)) * np.linalg.norm(truth) + 1e-12
-        correlations = np.einsum("ipk,ik->p", opinions, truth) / norms
-        if correlations.max() * np.sqrt(n_rows * (n_classes - 1)) > _CHANCE_Z:
-            return True
-        rows = self._scored_rows(0, at_least=10_000)
-        constant = self._targets[rows].var(axis=0).sum()
-        return bool(self._error(rows) < constant * np.exp(-_CHANCE_DEVIANCE / len(rows)))
-
-    def _error_with(self, distance: Distance, rows: np.ndarray) -> float:
-        self._distance = distance
-        return self._error(rows)
-
-    def _scored_rows(self, pairs: int, at_least: int = 500) -> np.ndarray:
-        """Pick, in a fixed random order, the rows to score against all others within a budget."""
-        n_rows = len(self._targets)
-        return np.random.default_rng(0).permutation(n_rows)[: max(pairs // n_rows, at_least)]
 
     def _read(self, X: Any, predictions: Any) -> Cases:
         self._require_fit()
@@ -334,17 +301,8 @@ class Combiner(ABC):
                 raise ValueError(f"{name} must be {allowed}; got {value!r}.")
 
 
-def first_best(probabilities: np.ndarray) -> np.ndarray:
-    """Return the position of the likeliest class; the first, if they differ only by rounding."""
-    return (probabilities >= probabilities.max(axis=-1, keepdims=True) - 1e-12).argmax(axis=-1)
-
-
-def _held_out_together(inputs: np.ndarray, groups: Any) -> np.ndarray:
-    """Number the sets of rows that may not vote on each other during tuning."""
-    if groups is None:
-        # A copy predicts its twin perfectly, which would drag the bandwidths toward zero.
-        return repeated_rows(inputs)
-    folds = np.unique(read_vector("groups", groups, len(inputs)), return_inverse=True)[1]
-    if not folds.any():
-        raise ValueError("groups has only one group, so no row can be held out.")
-    return folds
+def _as_rows(given: Any) -> Any:
+    """Make a table of a vector. A Series keeps its labels, to be checked against the columns."""
+    if np.ndim(given) != 1:
+        return given
+    return given.to_frame().T if hasattr(given, "iloc") else np.asarray(given)[None]

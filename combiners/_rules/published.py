@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from .._numerics.kernels import Euclidean, quorum_gap
+from .._numerics.scaling import typical_gap
 from .._numerics.search import descend_bandwidths, search_bandwidths
-from .combiner import Combiner, Distance, first_best
-from .spaces import MixedRule, OpinionRule, typical_gap
-
-# Pairs of rows in one evaluation of the held-out error.
-_TUNING_PAIRS = 5 * 10**6
+from .combiner import Combiner
+from .engine import Distance, first_best
+from .spaces import MixedRule, OpinionRule
 
 
 class MixCobra(MixedRule):
@@ -64,10 +63,10 @@ class MixCobra(MixedRule):
         self.standardize = standardize
         self.task = task
 
-    def _tune(self) -> None:
+    def _tune(self, rows: np.ndarray) -> None:
         bandwidths = np.array([self.alpha, self.beta], dtype=float)
         free = np.isnan(bandwidths)
-        rows, typical = self._scored_rows(_TUNING_PAIRS), self._typical_gaps()
+        typical = self._typical_gaps()
 
         def error(*tried: float) -> float:
             bandwidths[free] = tried
@@ -75,7 +74,13 @@ class MixCobra(MixedRule):
 
         if free.all() and self.kernel == "gaussian":
             bandwidths = descend_bandwidths(
-                self._stored.points, self._targets, self._folds, rows, self._blocks(), typical
+                self._stored.points,
+                self._targets,
+                self._weights,
+                self._units,
+                rows,
+                self._blocks(),
+                typical,
             )
         elif free.any():
             bandwidths[free] = search_bandwidths(error, typical[free])
@@ -113,8 +118,8 @@ class KernelCobra(OpinionRule):
         self.standardize = standardize
         self.task = task
 
-    def _tune(self) -> None:
-        points, rows = self._stored.points, self._scored_rows(_TUNING_PAIRS)
+    def _tune(self, rows: np.ndarray) -> None:
+        points = self._stored.points
         typical = np.array([typical_gap(points)])
 
         def distance_at(beta: float) -> Distance:
@@ -124,7 +129,9 @@ class KernelCobra(OpinionRule):
             beta = self.beta
         elif self.kernel == "gaussian":
             blocks = np.zeros(points.shape[1], dtype=int)
-            (beta,) = descend_bandwidths(points, self._targets, self._folds, rows, blocks, typical)
+            (beta,) = descend_bandwidths(
+                points, self._targets, self._weights, self._units, rows, blocks, typical
+            )
         else:
             (beta,) = search_bandwidths(lambda b: self._error_with(distance_at(b), rows), typical)
         self.beta_ = float(beta)
@@ -156,6 +163,9 @@ class Cobra(OpinionRule):
         The sorted labels; None for regression.
     """
 
+    # A quorum's distance costs several times a Euclidean one.
+    _tuning_pairs, _tuning_rows = 10**6, 250
+
     def __init__(
         self,
         epsilon: float | None = None,
@@ -175,9 +185,9 @@ class Cobra(OpinionRule):
         if self.classes_ is not None:
             self._opinion_scale[:] = 1  # epsilon bounds the gap in each class's probability
 
-    def _tune(self) -> None:
+    def _tune(self, rows: np.ndarray) -> None:
         n_rows, n_estimators, _ = self._stored.opinions.shape
-        points, rows = self._stored.points, self._scored_rows(_TUNING_PAIRS // 5, at_least=250)
+        points = self._stored.points
         stored = np.ascontiguousarray(points.T).reshape(n_estimators, -1, n_rows)
         typical = np.array([typical_gap(points) / np.sqrt(n_estimators)])
 
@@ -236,9 +246,8 @@ class ExactVote(_Vote):
     def __init__(self, quorum: float | None = 1.0) -> None:
         self.quorum = quorum
 
-    def _tune(self) -> None:
+    def _tune(self, rows: np.ndarray) -> None:
         n_estimators = self._stored.opinions.shape[1]
-        rows = self._scored_rows(_TUNING_PAIRS)
         distances = {
             count: self._distance_at(n_estimators - count + 0.5)
             for count in _quorum_counts(self.quorum, n_estimators)
@@ -274,9 +283,7 @@ class KernelVote(_Vote):
         self.bandwidth = bandwidth
         self.kernel = kernel
 
-    def _tune(self) -> None:
-        rows = self._scored_rows(_TUNING_PAIRS)
-
+    def _tune(self, rows: np.ndarray) -> None:
         def error(bandwidth: float) -> float:
             return self._error_with(self._distance_at(bandwidth), rows)
 

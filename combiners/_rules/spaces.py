@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._numerics.kernels import Euclidean
-from .._numerics.scaling import centre_and_scale, rescale
-from .combiner import Cases, Combiner
+from .._numerics.scaling import centre_and_scale, rescale, typical_gap
+from .combiner import Combiner
+from .engine import Cases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,7 +62,8 @@ class MixedRule(OpinionRule):
         Returns
         -------
         ErrorSurface
-            `alphas`, `betas` and `errors`: mean squared errors, or Brier scores.
+            `alphas`, `betas` and `errors`: mean squared errors, or Brier scores. These rows tuned
+            the rule, so compare the errors with each other, and report `held_out_errors`.
         """
         self._require_fit()
         if not isinstance(n_steps, Integral) or n_steps < 2:
@@ -111,9 +113,3 @@ class MixedRule(OpinionRule):
     def _error_at(self, alpha: float, beta: float, rows: np.ndarray) -> float:
         self._set_bandwidths(alpha, beta)
         return self._error(rows)
-
-
-def typical_gap(points: np.ndarray) -> float:
-    """Return a row's usual distance from the centre, which sets the scale of a bandwidth search."""
-    norms = np.sqrt(np.einsum("ij,ij->i", points, points))
-    return float(np.median(norms[norms > 0])) if norms.any() else 1.0

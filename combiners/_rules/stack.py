@@ -1,7 +1,9 @@
 """The linear stack that `StackedCobra` starts from: ridge for numbers, logistic for classes."""
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 
 # The weights' prior: equal, give or take 1 / sqrt(this). It steadies small or collinear fits.
 _RIDGE = 20.0
@@ -12,9 +14,12 @@ _SMOOTHING = 0.01
 
 
 class LinearStack:
-    """Ridge regression of the outcome on the base predictions, shrunk toward their average."""
+    """Non-negative ridge regression of the outcome on the predictions, shrunk to their average."""
 
-    def __init__(self, opinions: np.ndarray, targets: np.ndarray) -> None:
+    #: What a score must move by, to move its prediction by 1.
+    gain = 1.0
+
+    def __init__(self, opinions: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
         predictions, y = opinions[..., 0], targets[:, 0]
         # A prediction counts only up to one range beyond the outcomes and its own usual values.
         usual = np.quantile(predictions, [0.05, 0.95], axis=0, method="nearest")
@@ -22,13 +27,13 @@ class LinearStack:
         self.bounds = low - (high - low), high + (high - low)
         predictions = np.clip(predictions, *self.bounds)
 
-        self.centre, self.intercept = predictions.mean(axis=0), y.mean()
-        unit = np.ptp(y) or 1.0
-        design, outcome = (predictions - self.centre) / unit, (y - self.intercept) / unit
-        n_estimators = design.shape[1]
-        noise = min(((design - outcome[:, None]) ** 2).mean(axis=0).min(), outcome.var())
-        prior = np.sqrt(_RIDGE * noise) * np.eye(n_estimators)
-        self.weights = np.linalg.lstsq(
+        self.centre = np.average(predictions, axis=0, weights=row_weights)
+        self.intercept = np.average(y, weights=row_weights)
+        unit = (np.ptp(y) or 1.0) / np.sqrt(row_weights)
+        design, outcome = (predictions - self.centre) / unit[:, None], (y - self.intercept) / unit
+        least = min(((design - outcome[:, None]) ** 2).sum(axis=0).min(), outcome @ outcome)
+        prior = np.sqrt(_RIDGE * least / row_weights.sum()) * np.eye(design.shape[1])
+        self.weights = nnls(
             np.vstack([design, prior]), np.concatenate([outcome, prior.mean(axis=1)])
         )[0]
 
@@ -43,9 +48,33 @@ class LinearStack:
         return scores
 
     @staticmethod
-    def loss(scores: np.ndarray, targets: np.ndarray) -> float:
-        """Return the summed loss, whose slope in the scores is ``mean(scores) - targets``."""
-        return float(((scores - targets) ** 2).sum() / 2)
+    def losses(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return each row's loss, whose slope in the scores is ``mean(scores) - targets``."""
+        return (scores - targets)[:, 0] ** 2 / 2
+
+    @staticmethod
+    def curvatures(scores: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """Return the second derivative of each row's loss along `shifts`."""
+        return shifts[:, 0] ** 2
+
+
+class _Coefficients(NamedTuple):
+    pool: np.ndarray  # one for each classifier
+    intercepts: np.ndarray  # one for each class
+    regression: np.ndarray  # one for each classifier and pair of classes
+
+    def flat(self) -> np.ndarray:
+        return np.concatenate(self, axis=None)
+
+    def like(self, flat: np.ndarray) -> "_Coefficients":
+        parts = np.split(flat, np.cumsum([self.pool.size, self.intercepts.size]))
+        return _Coefficients(parts[0], parts[1], parts[2].reshape(self.regression.shape))
+
+    def filled(self, pool: float, intercepts: float, regression: float) -> np.ndarray:
+        return np.repeat([pool, intercepts, regression], [part.size for part in self])
+
+    def scores(self, logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        return np.einsum("ipk,p->ik", logs, self.pool) + shares @ self.regression + self.intercepts
 
 
 class LogisticStack:
@@ -55,34 +84,38 @@ class LogisticStack:
     regression has a weight per classifier and pair of classes, and mends what each one confuses.
     """
 
-    def __init__(self, opinions: np.ndarray, targets: np.ndarray) -> None:
+    #: A probability moves by at most half as much as the score of its class.
+    gain = 2.0
+
+    def __init__(self, opinions: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
         _, n_estimators, n_classes = opinions.shape
-        self.centre = opinions.mean(axis=0)
+        self.centre = np.average(opinions, axis=0, weights=row_weights)
         logs, shares = self._terms(opinions)
-        sections = np.cumsum([n_estimators, n_classes])
-        ridge = np.repeat(
-            [_POOL_RIDGE, 0, _SHARE_RIDGE], [n_estimators, n_classes, shares.shape[1] * n_classes]
+        prior = _Coefficients(
+            pool=np.full(n_estimators, 1 / n_estimators),
+            intercepts=np.log(np.average(targets, axis=0, weights=row_weights) + 1e-12),
+            regression=np.zeros((n_estimators * n_classes, n_classes)),
         )
+        ridge = prior.filled(pool=_POOL_RIDGE, intercepts=0, regression=_SHARE_RIDGE)
 
-        def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            self.weights, self.intercept, self.matrix = np.split(parameters, sections)
-            scores = self._scores(logs, shares)
-            slope = self.mean(scores) - targets
-            slopes = np.einsum("ipk,ik->p", logs, slope), slope.sum(axis=0), shares.T @ slope
-            departure = parameters - start
-            value = self.loss(scores, targets) + ridge @ departure**2 / 2
-            return value, np.concatenate(slopes, axis=None) + ridge * departure
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            scores, departure = prior.like(flat).scores(logs, shares), flat - prior.flat()
+            value = row_weights @ self.losses(scores, targets) + ridge @ departure**2 / 2
+            slope = row_weights[:, None] * (self.mean(scores) - targets)
+            slopes = _Coefficients(
+                np.einsum("ipk,ik->p", logs, slope), slope.sum(axis=0), shares.T @ slope
+            )
+            return value, slopes.flat() + ridge * departure
 
-        start = np.zeros(len(ridge))
-        start[:n_estimators] = 1 / n_estimators
-        start[slice(*sections)] = np.log(targets.mean(axis=0))
-        bounds = [(0, None)] * n_estimators + [(None, None)] * (len(start) - n_estimators)
-        found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
-        self.weights, self.intercept, self.matrix = np.split(found.x, sections)
+        least = prior.filled(pool=0, intercepts=-np.inf, regression=-np.inf)
+        bounds = [(low, None) for low in least]
+        found = minimize(objective, prior.flat(), jac=True, method="L-BFGS-B", bounds=bounds)
+        self.coefficients = prior.like(found.x)
+        self.weights = self.coefficients.pool
 
     def scores(self, opinions: np.ndarray) -> np.ndarray:
         """Return log-probabilities up to a constant in each row, shape (n_rows, n_classes)."""
-        return self._scores(*self._terms(opinions))
+        return self.coefficients.scores(*self._terms(opinions))
 
     @staticmethod
     def mean(scores: np.ndarray) -> np.ndarray:
@@ -91,18 +124,20 @@ class LogisticStack:
         return odds / odds.sum(axis=1, keepdims=True)
 
     @staticmethod
-    def loss(scores: np.ndarray, targets: np.ndarray) -> float:
-        """Return the summed loss, whose slope in the scores is ``mean(scores) - targets``."""
+    def losses(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Return each row's loss, whose slope in the scores is ``mean(scores) - targets``."""
         scores = scores - scores.max(axis=1, keepdims=True)
-        return float(np.log(np.exp(scores).sum(axis=1)).sum() - (scores * targets).sum())
+        return np.log(np.exp(scores).sum(axis=1)) - (scores * targets).sum(axis=1)
+
+    @classmethod
+    def curvatures(cls, scores: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """Return the second derivative of each row's loss along `shifts`."""
+        shares = cls.mean(scores)
+        return (shares * shifts**2).sum(axis=1) - (shares * shifts).sum(axis=1) ** 2
 
     def _terms(self, opinions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logs = np.log((opinions + _SMOOTHING) / (self.centre + _SMOOTHING))
         return logs, (opinions - self.centre).reshape(len(opinions), -1)
-
-    def _scores(self, logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        regression = shares @ self.matrix.reshape(shares.shape[1], -1)
-        return np.einsum("ipk,p->ik", logs, self.weights) + regression + self.intercept
 
 
 type Stack = LinearStack | LogisticStack

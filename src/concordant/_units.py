@@ -87,16 +87,28 @@ def deal_folds(
     return (np.argsort(order) % n_folds)[units]
 
 
+def row_keys(table: np.ndarray) -> list[bytes]:
+    """Return a short key for each row, equal only for equal rows, without copying the table."""
+    keys: list[bytes] = []
+    step = 1 + 2**20 // max(table.shape[1], 1)
+    for start in range(0, len(table), step):
+        # Adding zero turns -0.0 into 0.0. NaN, too, has several spellings in bits.
+        block = np.add(table[start : start + step], 0.0, dtype=np.float64, order="C")
+        block[np.isnan(block)] = np.nan
+        keys += [blake2b(row, digest_size=16).digest() for row in block]
+    return keys
+
+
 def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     """Return codes that only the copies of a row share.
 
     A *cell* is the rows with equal covariates, and a *pattern* those with equal outcomes too.
     """
     rows = np.arange(len(values))
-    cells = _row_codes(values)
+    cells = _codes(row_keys(values))
     if cells.max(initial=-1) + 1 == len(rows):
         return rows
-    outcomes = _row_codes(outcome)
+    outcomes = _codes(row_keys(outcome))
     _, first, patterns, counts = np.unique(
         cells * len(rows) + outcomes, return_index=True, return_inverse=True, return_counts=True
     )
@@ -137,18 +149,6 @@ def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
     shares = np.bincount(outcomes) / len(outcomes)
     sizes, n_cells = np.unique(sizes, return_counts=True)
     return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
-
-
-def _row_codes(table: np.ndarray) -> np.ndarray:
-    """Return codes that equal rows share, without holding a second copy of the table."""
-    digests: list[bytes] = []
-    step = 1 + 2**20 // max(table.shape[1], 1)
-    for start in range(0, len(table), step):
-        # Adding zero turns -0.0 into 0.0. NaN, too, has several spellings in bits.
-        block = np.add(table[start : start + step], 0.0, dtype=np.float64, order="C")
-        block[np.isnan(block)] = np.nan
-        digests += [blake2b(row, digest_size=16).digest() for row in block]
-    return _codes(digests)
 
 
 def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:

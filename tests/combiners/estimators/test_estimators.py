@@ -66,6 +66,9 @@ class Faulty(RegressorMixin, BaseEstimator):
         ConsensusFeatures(classifiers(), cv=3),
         TableModel(Ridge(alpha=0.01)),
     ],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Only the ratios of the weights matter."
+    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -139,7 +142,7 @@ def test_a_failing_estimator_is_named(make, fault, message):
 def test_nan_at_prediction_is_named():
     model = ConsensusRegressor([("bad", Faulty())]).fit(X, y)
     with pytest.raises(ValueError, match=r"'bad' failed to predict.* NaN"):
-        model.predict(X + 10)
+        model.predict(X[:5] + 10)
 
 
 def test_an_estimator_that_writes_to_its_inputs_harms_nothing():
@@ -213,7 +216,7 @@ def test_ctrl_c_stops_the_workers_and_leaves_the_estimator_unfitted():
         ({"combiner": MixCobra(alpha=-1)}, "alpha must be positive"),
         ({"cv": 1}, "cv must be at least 2"),
         ({"cv": "prefit"}, "cv"),
-        ({"cv": 500}, "at least 500 rows"),
+        ({"cv": 500}, "at least 500 independent rows"),
         ({"cv": ShuffleSplit(random_state=0)}, "exactly once"),
         ({"cv": [(np.arange(150), np.arange(150))]}, "also holds out"),
     ],

@@ -108,6 +108,42 @@ def test_more_classes_get_a_column_each_even_a_class_of_one_row():
     assert_array_equal(out[:50, 4], 0)
 
 
+def test_ordered_categories_give_one_column_of_predicted_positions():
+    codes = np.digitize(X[:, 0] + 0.3 * OUTCOME, [-0.5, 0.5])
+    grades = pd.Categorical.from_codes(codes, ["mild", "bad", "grave"], ordered=True)
+    expected = ConsensusFeatures(REGRESSORS, random_state=0).fit_transform(X, codes)
+    for y in grades, pd.Series(grades):
+        assert_allclose(ConsensusFeatures(REGRESSORS, random_state=0).fit_transform(X, y), expected)
+    by_default = ConsensusFeatures(cv=2, random_state=0).fit_transform(X, grades)
+    assert by_default.shape == (150, 4)
+    assert np.corrcoef(by_default[:, -1], codes)[0, 1] > 0.7
+
+
+def test_an_amount_without_signal_gives_a_constant():
+    silent = []
+    for seed in range(10):
+        y = np.random.default_rng(seed).lognormal(size=150)
+        model = ConsensusFeatures(REGRESSORS, random_state=seed)
+        values = np.r_[model.fit_transform(X, y)[:, -1], model.transform(X + 0.1)[:, -1]]
+        silent.append(np.isclose(values, y.mean()).mean())
+    assert np.mean(silent) > 0.9
+
+
+def test_equal_rows_in_several_folds_keep_their_own_values():
+    table = np.sign(X)
+    model = ConsensusFeatures(CLASSIFIERS, random_state=0)
+    held_out = model.fit_transform(table, LABELS)
+    assert len(np.unique(held_out[:, -1])) > 8
+    assert_array_equal(model.transform(table), held_out)
+
+
+def test_survival_times_are_refused():
+    frame = pd.DataFrame({"time": np.exp(OUTCOME), "event": LABELS == 1})
+    for y in frame, frame.to_records(index=False), pl.DataFrame(frame.to_dict("list")):
+        with pytest.raises(ValueError, match="cannot take survival times"):
+            ConsensusFeatures().fit(X, y)
+
+
 def test_a_name_that_is_taken_is_refused():
     with pytest.raises(ValueError, match="already has a column 'consensus'"):
         ConsensusFeatures().fit(pd.DataFrame(X, columns=["a", "b", "consensus"]), LABELS)

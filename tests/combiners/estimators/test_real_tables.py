@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import PredefinedSplit
 
 from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
 from concordant.combiners import default_classifiers, default_regressors
@@ -32,14 +33,14 @@ def table(n_rows=120, seed=0):
     return X, (X["dose"] + 2.0 * (site == "north") + 0.3 * rng.normal(size=n_rows)).to_numpy()
 
 
-def fit(kind, X, outcome, labels=(0, 1)):
+def fit(kind, X, outcome, labels=(0, 1), cv=3):
     """Fit with the default estimators, cut to a few trees."""
     regression = kind is ConsensusRegressor
     members = dict((default_regressors if regression else default_classifiers)(0))
     members["forest"].set_params(estimator__n_estimators=10)
     members["boosting"].set_params(estimator__max_iter=10)
     y = outcome if regression else np.array(labels)[(outcome > 0.5).astype(int)]
-    return kind(list(members.items()), cv=3, random_state=0).fit(X, y)
+    return kind(list(members.items()), cv=cv, random_state=0).fit(X, y)
 
 
 def scores(model, X):
@@ -133,7 +134,10 @@ def test_few_positives_sorted_and_perfectly_separated(kind, n_positive):
     X = np.random.default_rng(0).normal(size=(1000, 2))
     y = (np.arange(1000) < n_positive).astype(float)
     X[:, 0] += 12 * y
-    model = fit(kind, X, y)
+    # ConsensusFeatures does not stratify, and chance could put both positives in one fold.
+    model = fit(
+        kind, X, y, cv=PredefinedSplit(np.arange(1000) % 3) if kind is ConsensusFeatures else 3
+    )
     assert roc_auc_score(y, scores(model, X + 0.1)) == 1
     if kind is ConsensusFeatures:
         assert np.isfinite(model.fit_transform(X, y)).all()

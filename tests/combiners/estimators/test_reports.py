@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 
@@ -34,6 +35,18 @@ def test_voters_are_named_by_the_index_and_add_up(model):
     assert_allclose(why.base_predictions["ridge"], Ridge().fit(X, y).predict(query))
     with pytest.raises(ValueError, match="one row"):
         model.explain(X)
+
+
+@pytest.mark.parametrize("form", [pd.Series, dict, list])
+def test_explain_takes_one_case_as_a_vector(form):
+    table = X.assign(site=pd.Categorical(np.where(X["b"] > 0, "east", "west")), age=np.arange(300))
+    boosting = HistGradientBoostingRegressor(max_iter=5)
+    if form is list:
+        table = X.to_numpy()
+    model = ConsensusRegressor([("boosting", boosting)], random_state=0).fit(table, y)
+    why = model.explain(form(table[7] if form is list else table.iloc[7]))
+    assert_allclose(why.prediction, model.predict(table)[7])
+    pd.testing.assert_frame_equal(why.voters, model.explain(table[7:8]).voters)
 
 
 def test_class_weights_add_up_to_the_probabilities():

@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
 
 from concordant.combiners import Cobra, KernelCobra, MixCobra, StackedCobra
-from concordant.combiners._rules.correction import CorrectionTuner
+from concordant.combiners._rules.correction import CorrectionTuner, Space
 from concordant.combiners._rules.stack import LinearStack, LogisticStack
 
 
@@ -33,7 +33,7 @@ def test_held_out_error_is_that_of_refitting_without_each_group():
         rule.fit(X[~out], predictions[~out], y[~out]).predict(X[out], predictions[out]) - y[out]
         for out in groups == np.arange(20)[:, None]
     ]
-    consensus, estimators = rule.fit(X, predictions, y, groups).held_out_errors()
+    consensus, estimators = rule.fit(X, predictions, y, groups=groups).held_out_errors()
     assert_allclose(consensus, np.mean(np.square(gaps)))
     assert_allclose(estimators, ((predictions - y[:, None]) ** 2).mean(axis=0))
 
@@ -43,7 +43,7 @@ def test_tuned_bandwidths_match_the_best_of_a_grid(kernel):
     data, grid = sample(200, 0)[:3], np.geomspace(0.05, 20, 12)
 
     def held_out(rule):
-        return rule.fit(*data).held_out_errors()[0]
+        return rule.fit(*data)._error(np.arange(200))
 
     table = np.array([[held_out(MixCobra(a, b, kernel)) for b in grid] for a in grid])
     assert held_out(MixCobra(kernel=kernel)) <= 1.05 * table.min()
@@ -61,7 +61,9 @@ def test_groups_keep_near_copies_from_shrinking_the_bandwidths():
     X, y = X + 1e-3 * rng.normal(size=X.shape), y + np.repeat(rng.normal(size=100), 4)
     queries, asked, _, truth = sample(500, 1)
     loose, grouped = (
-        np.mean((MixCobra().fit(X, predictions, y, groups).predict(queries, asked) - truth) ** 2)
+        np.mean(
+            (MixCobra().fit(X, predictions, y, groups=groups).predict(queries, asked) - truth) ** 2
+        )
         for groups in (None, np.repeat(np.arange(100), 4))
     )
     assert grouped < 0.6 * loose
@@ -118,22 +120,19 @@ def test_the_correction_mends_classifiers_that_miss_an_interaction():
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 def test_the_corrections_gradient_matches_finite_differences(n_classes):
     rng = np.random.default_rng(0)
-    points = rng.normal(size=(80, 5))
+    points, weights = rng.normal(size=(80, 5)), rng.uniform(0.5, 1.5, 80)
     if n_classes:
         opinions = rng.dirichlet(np.ones(n_classes), size=(80, 2))
         targets = np.eye(n_classes)[np.arange(80) % n_classes]
-        stack = LogisticStack(opinions, targets)
+        stack = LogisticStack(opinions, targets, weights)
     else:
         opinions, targets = rng.normal(size=(80, 2, 1)), rng.normal(size=(80, 1))
-        stack = LinearStack(opinions, targets)
-    blocks, owners = np.array([0, 0, 0, 1, 1]), np.array([0, 1, 2, 3, 3])
-    folds, rows = np.arange(80) % 30, np.arange(50)
-    tuner = CorrectionTuner(
-        stack, opinions, targets, points, folds, blocks, owners, np.full(2, 2.0)
-    )
-    vector = rng.normal(size=9) / 2 + np.eye(9)[3] * 3
-    expected = approx_fprime(vector, lambda v: tuner._objective(v, rows)[0], 1e-3)
-    assert_allclose(tuner._objective(vector, rows)[1], expected, atol=2e-3)
+        stack = LinearStack(opinions, targets, weights)
+    space, rows = Space(points, np.full(5, 0.25), 3, weights, np.arange(80) % 30), np.arange(50)
+    tuner = CorrectionTuner(space, type(stack), stack.scores(opinions), targets)
+    vector = rng.normal(size=6) / 2
+    expected = approx_fprime(vector, lambda v: tuner.objective(v, rows)[0], 1e-3)
+    assert_allclose(tuner.objective(vector, rows)[1], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("rule", [MixCobra(), Cobra(), StackedCobra()], ids=repr)

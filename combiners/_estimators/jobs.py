@@ -1,0 +1,22 @@
+"""Run jobs on joblib workers, without touching any global state."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from joblib import Parallel, delayed
+from sklearn import config_context, get_config
+
+
+def run_jobs(n_jobs: int | None, calls: Iterable[tuple[Any, ...]]) -> list[Any]:
+    """Return the results of calls, each a function followed by its arguments.
+
+    scikit-learn's own `Parallel` resets the warning filters around each job, and threads share
+    those. Its configuration belongs to one thread, so that is passed on.
+    """
+    config = get_config()
+    return Parallel(n_jobs=n_jobs)(delayed(_run)(config, *call) for call in calls)
+
+
+def _run(config: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
+    with config_context(**config):
+        return function(*arguments)
