@@ -1,17 +1,13 @@
 """The PAC-Bayesian sparse additive ranker, at three levels.
 
 `ranking_potential` puts the ranking risk in any PyMC model, `ranking_model` builds the whole
-model, and `GibbsRanker` samples that model as a scikit-learn classifier.
+model, and `GibbsRanker`, `OrdinalRanker` and `SurvivalRanker` sample it as scikit-learn estimators.
 """
 
-from concordant.models._certificate import Certificate, certify
-from concordant.models._comparison import (
-    PriorComparison,
-    TemperaturePath,
-    compare_priors,
-    temperature_path,
-)
-from concordant.models._dictionaries import (
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._design.dictionaries import (
     BSplines,
     Dictionary,
     Legendre,
@@ -19,14 +15,21 @@ from concordant.models._dictionaries import (
     PaperDictionary,
     Trigonometric,
 )
-from concordant.models._model import ranking_model
-from concordant.models._priors import BetaBinomial, Dense, Prior, SpikeSlab
-from concordant.models._ranker import GibbsRanker
-from concordant.models._risk import ranking_potential, ranking_risk
-from concordant.models._steps import CoefficientSlice, ModelJump, ranking_steps
-from concordant.models._verdict import Diagnosis
+from ._estimators.binary import GibbsRanker
+from ._estimators.ordinal import OrdinalRanker
+from ._estimators.survival import SurvivalRanker
+from ._posterior.diagnosis import Diagnosis
+from ._priors import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
+from ._studies.certificate import Certificate, certify
+from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+
+if TYPE_CHECKING:
+    from ._inference.model import ranking_model
+    from ._inference.ops import ranking_potential, ranking_risk
+    from ._inference.steps import CoefficientSlice, ModelJump, ranking_steps
 
 __all__ = [
+    "AutoPrior",
     "BSplines",
     "BetaBinomial",
     "Certificate",
@@ -38,10 +41,12 @@ __all__ = [
     "Legendre",
     "Linear",
     "ModelJump",
+    "OrdinalRanker",
     "PaperDictionary",
     "Prior",
     "PriorComparison",
     "SpikeSlab",
+    "SurvivalRanker",
     "TemperaturePath",
     "Trigonometric",
     "certify",
@@ -52,3 +57,17 @@ __all__ = [
     "ranking_steps",
     "temperature_path",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The remaining names need PyMC, which is slow to import.
+    if name in __all__:
+        # Importing the steps also makes them `pm.sample`'s choice for our variables.
+        for home in ("steps", "model", "ops"):
+            if hasattr(module := import_module(f"._inference.{home}", __name__), name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

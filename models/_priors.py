@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaln, gammaln, logsumexp
+from scipy.special import betaln, logsumexp
 
-from concordant._columns import quote
-from concordant.models._compile import kernel
-from concordant.models._parameters import check_number
+from concordant._text import quote
+
+from ._support.arrays import log_choose
+from ._support.checks import check_number
+from ._support.compile import kernel
 
 
 class ModelLaw(NamedTuple):
@@ -124,7 +126,7 @@ class BetaBinomial(Prior):
                 f"covariates to choose from, {d}."
             )
         k, a = np.arange(d + 1), self.concentration
-        return _log_choose(d) + betaln(k + a, d - k + a * (d / self.expected_size - 1))
+        return log_choose(d) + betaln(k + a, d - k + a * (d / self.expected_size - 1))
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,6 +141,29 @@ class Dense(Prior):
 
     def log_size_mass(self, d: int) -> np.ndarray:
         return np.where(np.arange(d + 1) == d, 0.0, -np.inf)
+
+
+@dataclass(frozen=True, repr=False)
+class AutoPrior(Prior):
+    """The prior of ``prior="auto"``, with what you know added. A fit fills in the rest.
+
+    Parameters
+    ----------
+    expected_size : float, optional
+        The prior mean of the number of covariates, in place of the measured one.
+    weights, forced, slab_df
+        See `Prior`. The automatic slab has heavy tails.
+    """
+
+    expected_size: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expected_size is not None:
+            check_number("expected_size", self.expected_size)
+
+    def log_size_mass(self, d: int) -> np.ndarray:
+        raise TypeError("An AutoPrior has no law of its own; a fit's prior_ has.")
 
 
 def model_law(prior: Prior, names: Sequence[str], usable: np.ndarray, named: bool) -> ModelLaw:
@@ -158,7 +183,7 @@ def model_law(prior: Prior, names: Sequence[str], usable: np.ndarray, named: boo
         log_weight[~forced] -= log_weight[~forced].mean()
         log_models = _log_symmetric_sums(np.exp(log_weight[~forced]))
     else:
-        log_models = _log_choose(n_free)
+        log_models = log_choose(n_free)
     impossible = np.full(n_forced, -np.inf)
     return ModelLaw(
         np.exp(np.r_[impossible, log_mass]),
@@ -166,11 +191,6 @@ def model_law(prior: Prior, names: Sequence[str], usable: np.ndarray, named: boo
         log_weight,
         forced,
     )
-
-
-def _log_choose(d: int) -> np.ndarray:
-    k = np.arange(d + 1)
-    return gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1)
 
 
 @kernel

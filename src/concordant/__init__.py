@@ -9,7 +9,7 @@ from concordant._limits import get_memory_limit, set_memory_limit
 if TYPE_CHECKING:
     from concordant import combiners, models
     from concordant.combiners import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
-    from concordant.models import GibbsRanker
+    from concordant.models import GibbsRanker, OrdinalRanker, SurvivalRanker
 
 __version__ = version("concordant")
 __all__ = [
@@ -17,6 +17,8 @@ __all__ = [
     "ConsensusFeatures",
     "ConsensusRegressor",
     "GibbsRanker",
+    "OrdinalRanker",
+    "SurvivalRanker",
     "combiners",
     "get_memory_limit",
     "models",
@@ -29,6 +31,8 @@ _HOMES = {
     "ConsensusFeatures": "combiners",
     "ConsensusRegressor": "combiners",
     "GibbsRanker": "models",
+    "OrdinalRanker": "models",
+    "SurvivalRanker": "models",
 }
 
 

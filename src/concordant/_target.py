@@ -133,7 +133,8 @@ def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             "y must be a DataFrame with the columns 'time' and 'event', or a structured array of "
             "a boolean event and a time. Use pandas.DataFrame({'time': ..., 'event': ...})."
         )
-    return _read_times(columns[0], n_rows), _read_events(columns[1], n_rows)
+    check_rows(columns[0], n_rows, "y's time")
+    return read_times(columns[0], "y's time"), _read_events(columns[1], n_rows)
 
 
 def _read_classes(labels: np.ndarray, if_continuous: str = "") -> tuple[np.ndarray, np.ndarray]:
@@ -167,9 +168,8 @@ def _read_classes(labels: np.ndarray, if_continuous: str = "") -> tuple[np.ndarr
     return classes, codes
 
 
-def _read_times(cells: np.ndarray, n_rows: int) -> np.ndarray:
-    name = "y's time"
-    check_rows(cells, n_rows, name)
+def read_times(cells: np.ndarray, name: str) -> np.ndarray:
+    """Read lengths of time, which are finite and not negative; durations become days."""
     kind = pd.api.types.infer_dtype(cells)
     if kind.startswith(("date", "period")):
         raise ValueError(f"{name} holds dates. Subtract the date at which follow-up began.")
@@ -216,9 +216,14 @@ def _survival_columns(y: Any) -> list[np.ndarray] | None:
     return None
 
 
-def _refuse_survival(y: Any) -> None:
+def is_survival(y: Any) -> bool:
+    """Tell whether `y` is laid out as times with their events."""
     has_fields = isinstance(y, np.ndarray) and len(y.dtype.names or ()) > 1
-    if has_fields or _survival_columns(y) is not None:
+    return has_fields or _survival_columns(y) is not None
+
+
+def _refuse_survival(y: Any) -> None:
+    if is_survival(y):
         raise ValueError("y looks like survival times with their events. Use SurvivalRanker.")
 
 

@@ -34,7 +34,7 @@ def find_units(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> n
     """
     labels = None if groups is None else read_groups(groups, len(values))
     copies = _find_copies(values, np.reshape(outcome, (len(values), -1)))
-    return copies if labels is None else _join(labels, copies)
+    return copies if labels is None else join_units(labels, copies)
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:
@@ -151,7 +151,7 @@ def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
     return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
 
 
-def _join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def join_units(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the finest partition that keeps the parts of both partitions whole."""
     leaders = np.unique(second, return_index=True)[1][second]
     ends = np.stack([first, first[leaders]])

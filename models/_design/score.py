@@ -1,0 +1,177 @@
+"""The training rows' terms, and the scores that they add up to.
+
+A block's contribution is computed in single precision and summed in double precision. Those sums
+have 29 bits to spare, so unless blocks differ in size by more than that, taking one out undoes
+putting it in, and rows that tie on the remaining covariates tie exactly.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._support.compile import helper, kernel
+
+
+class Design(NamedTuple):
+    """The terms of every covariate on the training rows."""
+
+    codes: np.ndarray  # (d, n): each row's level
+    table: np.ndarray  # float32: for each covariate, a (terms, levels) matrix, flattened
+    layout: np.ndarray  # (d, 2): where that matrix begins, and its number of levels
+    start: np.ndarray  # covariate j owns terms start[j]:start[j + 1]
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return self._replace(codes=self.codes.take(rows, axis=1))
+
+
+class Pending(NamedTuple):
+    """Changes of blocks that wait to be added to a score; four in one pass are quicker."""
+
+    covariates: np.ndarray
+    shifts: np.ndarray  # a row for each, by level
+
+
+@helper
+def _add_effects(
+    shift: np.ndarray, table: np.ndarray, offset: int, n_levels: int, block: np.ndarray, sign: float
+) -> None:
+    # Unsigned indices spare the check for negative ones, which would stop vectorisation.
+    size, at, t = np.uint64(n_levels), np.uint64(offset), 0
+    while t + 4 <= block.size:
+        a, b = np.float32(sign * block[t]), np.float32(sign * block[t + 1])
+        c, d = np.float32(sign * block[t + 2]), np.float32(sign * block[t + 3])
+        for level in range(size):
+            i, far = at + level, at + level + size + size
+            shift[level] += (a * table[i] + b * table[i + size]) + (
+                c * table[far] + d * table[far + size]
+            )
+        at, t = at + np.uint64(4) * size, t + 4
+    for coefficient in block[t:]:
+        a = np.float32(sign * coefficient)
+        for level in range(size):
+            shift[level] += a * table[at + level]
+        at += size
+
+
+@helper
+def _most_levels(design: Design) -> int:
+    most = 0
+    for j in range(len(design.layout)):
+        most = max(most, design.layout[j, 1])
+    return most
+
+
+@kernel
+def new_pending(design: Design) -> Pending:
+    return Pending(np.empty(4, dtype=np.int64), np.empty((4, _most_levels(design))))
+
+
+@helper(inline=False)
+def _tabulate_change(
+    shift: np.ndarray, design: Design, j: int, old: np.ndarray, new: np.ndarray
+) -> None:
+    offset, n_levels = design.layout[j, 0], design.layout[j, 1]
+    for level in range(n_levels):
+        shift[level] = 0
+    _add_effects(shift, design.table, offset, n_levels, new, 1.0)
+    _add_effects(shift, design.table, offset, n_levels, old, -1.0)
+
+
+@helper
+def _look_up(result: np.ndarray, score: np.ndarray, codes: np.ndarray, shift: np.ndarray) -> None:
+    for i in range(score.size):
+        result[i] = score[i] + shift[codes[i]]
+
+
+@helper
+def change_block(
+    result: np.ndarray,
+    score: np.ndarray,
+    design: Design,
+    j: int,
+    old: np.ndarray,
+    new: np.ndarray,
+    pending: Pending,
+) -> None:
+    """Write `score` with block j changed from `old` to `new`; an empty block is an excluded one."""
+    _tabulate_change(pending.shifts[0], design, j, old, new)
+    _look_up(result, score, design.codes[j], pending.shifts[0])
+
+
+@helper
+def queue_change(
+    score: np.ndarray,
+    design: Design,
+    j: int,
+    old: np.ndarray,
+    new: np.ndarray,
+    pending: Pending,
+    waiting: int,
+) -> int:
+    """Change a block of `score` in place, now or at `flush`; return how many changes wait."""
+    (covariates, shifts), codes = pending, design.codes
+    covariates[waiting] = j
+    _tabulate_change(shifts[waiting], design, j, old, new)
+    if waiting < 3:
+        return waiting + 1
+    a, b, c, d = codes[covariates[0]], codes[covariates[1]], codes[covariates[2]], codes[j]
+    for i in range(score.size):
+        score[i] += (shifts[0, a[i]] + shifts[1, b[i]]) + (shifts[2, c[i]] + shifts[3, d[i]])
+    return 0
+
+
+@helper
+def flush(score: np.ndarray, design: Design, pending: Pending, waiting: int) -> None:
+    for k in range(waiting):
+        _look_up(score, score, design.codes[pending.covariates[k]], pending.shifts[k])
+
+
+@kernel
+def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
+    """Sum the included blocks over the design's rows."""
+    n, start = design.codes.shape[1], design.start
+    if included.size != design.codes.shape[0] or theta.size != start[-1]:
+        raise ValueError("The indicators or coefficients have another model's shape.")
+    score, pending, waiting = np.zeros(n), new_pending(design), 0
+    for j in range(included.size):
+        if included[j]:
+            block = theta[start[j] : start[j + 1]]
+            waiting = queue_change(score, design, j, block[:0], block, pending, waiting)
+    flush(score, design, pending, waiting)
+    return score
+
+
+@kernel
+def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each term of these covariates, its sum over the rows with the given weights."""
+    codes, table, layout, start = design
+    products = np.zeros((start[covariates + 1] - start[covariates]).sum())
+    by_level, at = np.empty(_most_levels(design)), 0
+    for j in covariates:
+        offset, n_levels = layout[j, 0], layout[j, 1]
+        by_level[:n_levels] = 0
+        for i in range(weights.size):
+            by_level[codes[j, i]] += weights[i]
+        for t in range(start[j + 1] - start[j]):
+            total = 0.0
+            for level in range(n_levels):
+                total += by_level[level] * table[np.uint64(offset + t * n_levels + level)]
+            products[at] = total
+            at += 1
+    return products
+
+
+@kernel
+def dense_terms(design: Design, covariates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Spell out these covariates' terms on these rows, one row of the result a term."""
+    codes, table, layout, start = design
+    terms = np.empty(((start[covariates + 1] - start[covariates]).sum(), rows.size), np.float32)
+    at = 0
+    for j in covariates:
+        own = codes[j][rows]
+        for t in range(start[j + 1] - start[j]):
+            levels = table[layout[j, 0] + t * layout[j, 1] :]
+            for i in range(rows.size):
+                terms[at, i] = levels[own[i]]
+            at += 1
+    return terms

@@ -1,0 +1,247 @@
+"""The methods of a fitted ranker that explain it: tables, and a plot of each."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._posterior import cases, effects, substitutes
+from .._posterior.posterior import Posterior
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plots() -> Any:
+    # pyplot is slow to import, and a fit does not need it.
+    return import_module(".._posterior.plots", __package__)
+
+
+class AnalysisMixin(ABC):
+    """Effects, explanations and their plots.
+
+    Effects are in standard deviations of the score on the training rows, average zero over those
+    rows, and are positive where they raise a case's score.
+    """
+
+    @abstractmethod
+    def _fitted(self) -> Posterior: ...
+
+    @abstractmethod
+    def _alike_pairs(self) -> np.ndarray: ...
+
+    def summary(self, top: int | None = 10) -> pd.DataFrame:
+        """Describe the leading covariates, by inclusion and then by importance.
+
+        Parameters
+        ----------
+        top : int or None
+            How many to show; None shows every column.
+
+        Returns
+        -------
+        DataFrame
+            ``inclusion``
+                The posterior probability of being in the score.
+            ``mcse``
+                Its Monte Carlo standard error.
+            ``importance``
+                The posterior mean of the effect's standard deviation over the training rows, as
+                a share of the score's. Draws without the covariate count as zero.
+            ``direction``
+                The correlation of the mean effect with the covariate's rank: near 1 if higher
+                values raise the score, near -1 if lower ones do, near 0 for a U shape.
+            ``nonlinearity``
+                The share of the mean effect's variance that a straight line in the covariate's
+                own units leaves unexplained.
+
+            The last two leave out missing cells, and are NaN for categories and where there is no
+            effect.
+        """
+        return effects.summary(self._fitted(), top)
+
+    def effect(
+        self, name: Any, at: Any = None, *, ci_prob: float = 0.9, if_included: bool = False
+    ) -> pd.DataFrame:
+        """Return one covariate's effect, in standard deviations of the score on the training rows.
+
+        Parameters
+        ----------
+        name : str or int
+            The column's name or, for an array, its position.
+        at : array-like, optional
+            Values of the covariate. By default, the training values, at most about a thousand.
+            These are not kept for a covariate that no draw includes, whose table is then empty.
+        ci_prob : float
+            The probability of the pointwise, equal-tailed credible band.
+        if_included : bool
+            Use only the draws that include the covariate. By default the others count as zero.
+
+        Returns
+        -------
+        DataFrame
+            The posterior-mean ``effect``, ``lower`` and ``upper``, indexed by the covariate's
+            numbers, dates or levels, with NaN or NaT for "missing". Without `at`, ``rows`` counts
+            the training rows that each value stands for.
+        """
+        return effects.effect(self._fitted(), name, at, ci_prob, if_included)
+
+    def top_models(self, top: int | None = 10) -> pd.DataFrame:
+        """Return the most visited sets of covariates.
+
+        Parameters
+        ----------
+        top : int or None
+            How many to show; None shows all.
+
+        Returns
+        -------
+        DataFrame
+            ``covariates`` (a tuple of names), ``size``, and ``probability``, the share of draws.
+        """
+        return effects.top_models(self._fitted(), top)
+
+    def substitutes(self) -> pd.DataFrame:
+        """Return the groups of covariates that stand in for each other.
+
+        In a group, the mean effects are correlated over the training rows, by at least 0.5 and
+        beyond chance; each member has at most half the odds of entering when another is in; and
+        the group is likelier than its likeliest member by at least 0.05.
+
+        Returns
+        -------
+        DataFrame
+            A row a group: ``covariates`` (a tuple of names, likeliest first), the ``probability``
+            that at least one is included, and ``best_alone``, the first one's inclusion.
+        """
+        return substitutes.substitutes(self._fitted(), self._alike_pairs())
+
+    def contributions(self, X: Any, top: int | None = 10) -> pd.DataFrame:
+        """Split each row's score among the covariates. Each row adds up to `score_samples`.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+        top : int or None
+            How many covariates get a column, in the order of `summary`; None gives one to each
+            that was ever included.
+
+        Returns
+        -------
+        DataFrame
+            A row a case. The columns are ``baseline``, which is the training rows' mean score, the
+            covariates, and ``all others``.
+        """
+        return cases.contributions(self._fitted(), X, top)
+
+    def explain(self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9) -> pd.DataFrame:
+        """Show the covariates that move one case's score most.
+
+        Parameters
+        ----------
+        case : Series, dict, 1D array or table of one row
+        top : int or None
+            How many covariates to show; None shows each that was ever included.
+        ci_prob : float
+            The probability of the equal-tailed credible intervals.
+
+        Returns
+        -------
+        DataFrame
+            The case's ``value``, the ``contribution``, ``lower`` and ``upper``, for ``baseline``,
+            the covariates and ``all others``. The contributions add up to `score_samples`.
+        """
+        return cases.explain(self._fitted(), case, top, ci_prob)
+
+    def rank_intervals(
+        self, X: Any, *, ci_prob: float = 0.9, n_draws: int | None = 1000
+    ) -> pd.DataFrame:
+        """Rank the rows of `X` among themselves, with a credible interval for each rank.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+        ci_prob : float
+            The probability of the equal-tailed intervals.
+        n_draws : int or None
+            The most draws to use; None uses all.
+
+        Returns
+        -------
+        DataFrame
+            In the order of `X`: the posterior-mean ``score``, its ``rank``, and the ``lower`` and
+            ``upper`` ranks over the draws. Rank 1 is the highest, and ties share their mean rank.
+        """
+        return cases.rank_intervals(self._fitted(), X, ci_prob, n_draws)
+
+    def plot_inclusion(self, top: int | None = 15, *, ax: "Axes | None" = None) -> "Axes":
+        """Plot the inclusion probabilities of `summary` on `ax`, or on new axes; return them."""
+        return plots().inclusion(self.summary(top), ax)
+
+    def plot_effect(
+        self,
+        name: Any,
+        *,
+        ci_prob: float = 0.9,
+        if_included: bool = False,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Plot `effect` on `ax`, or on new axes; return them.
+
+        A curve has a band and a rug of the training values. Categories, "missing" and a covariate
+        with at most five values are points with intervals.
+        """
+        table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
+        inclusion = self._fitted().inclusion[table.index.name]
+        title = f"Inclusion {inclusion:.2f}, {100 * ci_prob:g}% band" + " if included" * if_included
+        return plots().effect(table, title, self._fitted().scale.high, ax)
+
+    def plot_effects(
+        self,
+        names: Sequence[Any] | None = None,
+        *,
+        top: int = 6,
+        ci_prob: float = 0.9,
+        if_included: bool = False,
+        ax: Any = None,
+    ) -> np.ndarray:
+        """Plot several effects, a panel each.
+
+        Parameters
+        ----------
+        names : sequence of str or int, optional
+            The covariates. By default, the first `top` of `summary`.
+        top : int
+        ci_prob, if_included
+            As in `effect`.
+        ax : array of Axes, optional
+            One for each covariate. By default, a new grid with one vertical scale.
+
+        Returns
+        -------
+        ndarray of Axes
+        """
+        if names is None:
+            inclusion = self.summary(top)["inclusion"]
+            names = inclusion.index[: max(np.count_nonzero(inclusion), 1)]
+        names = [names] if np.isscalar(names) else list(names)
+        if not names:
+            raise ValueError("names is empty; name at least one covariate, or leave it out.")
+        for name in names:
+            effects.find_column(self._fitted().schema, name)
+        axes = plots().panels(len(names), ax)
+        for name, panel in zip(names, axes, strict=True):
+            self.plot_effect(name, ci_prob=ci_prob, if_included=if_included, ax=panel)
+            if ax is None and not panel.get_subplotspec().is_first_col():
+                panel.set_ylabel("")
+        return axes
+
+    def plot_explanation(
+        self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Plot `explain` on `ax`, or on new axes; return them."""
+        table = self.explain(case, top, ci_prob=ci_prob)
+        return plots().explanation(table, ci_prob, self._fitted().scale.high, ax)

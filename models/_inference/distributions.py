@@ -1,0 +1,170 @@
+"""The two PyMC distributions that make up every prior: one on models, one on coefficients."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import rv_size_is_none
+from pytensor.link.numba.dispatch.basic import numba_njit
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
+
+from .._moves.chance import draw_slab
+from .._support.compile import fingerprint, kernel
+
+# PyTensor files its compiled graphs under this number, and cannot see our kernels' code.
+_VERSION = int(fingerprint(__name__), 16)
+
+
+@kernel
+def draw_model(
+    rng: np.random.Generator,
+    size_probability: np.ndarray,
+    log_weight: np.ndarray,
+    forced: np.ndarray,
+) -> np.ndarray:
+    """Draw a size, then a model of that size with mass proportional to its weights' product."""
+    if not size_probability.size - 1 == log_weight.size == forced.size:
+        raise ValueError("The parts of the prior on models differ in length.")
+    cumulative = np.cumsum(size_probability)
+    size = np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")
+    if size == forced.size or size == forced.sum():
+        return (forced | (size == forced.size)).astype(np.int8)
+    # Independent draws, repeated until they have that size, have this law whatever their common
+    # shift in log odds. Bisection finds the shift that makes the size likeliest.
+    low, high = -60.0 - log_weight.max(), 60.0 - log_weight.min()
+    chance = np.empty(forced.size)
+    for _ in range(20):
+        shift = (low + high) / 2
+        chance = np.where(forced, 1.0, 1 / (1 + np.exp(-shift - log_weight)))
+        low, high = (shift, high) if chance.sum() < size else (low, shift)
+    while True:
+        included = rng.random(forced.size) < chance
+        if included.sum() == size:
+            return included.astype(np.int8)
+
+
+@kernel
+def draw_blocks(rng: np.random.Generator, owner: np.ndarray, df: float) -> np.ndarray:
+    """Draw every block from the slab; `owner` gives each term's covariate, in order."""
+    theta = np.empty(owner.size)
+    first = 0
+    for last in range(1, owner.size + 1):
+        if last == owner.size or owner[last] != owner[first]:
+            draw_slab(theta[first:last], df, rng)
+            first = last
+    return theta
+
+
+def _repeat(draw: Any, size: Any) -> np.ndarray:
+    if size is None:
+        return draw()
+    return np.array([draw() for _ in np.ndindex(*size)]).reshape(*size, -1)
+
+
+class _SelectionRV(RandomVariable):
+    name = "selection"
+    signature = "(s),(s),(d),(d)->(d)"
+    dtype = "int8"
+    _print_name = ("Selection", "\\operatorname{Selection}")
+
+    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:  # type: ignore[override]
+        probability, _, log_weight, forced = (np.ravel(arg) for arg in args[:4])
+        return _repeat(lambda: draw_model(rng, probability, log_weight, forced), args[4])
+
+
+class _SlabRV(RandomVariable):
+    name = "slab"
+    signature = "(p),()->(p)"
+    dtype = "float64"
+    _print_name = ("Slab", "\\operatorname{Slab}")
+
+    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:  # type: ignore[override]
+        owner, df, size = args
+        return _repeat(lambda: draw_blocks(rng, np.ravel(owner), np.ravel(df)[0]), size)
+
+
+@numba_core_rv_funcify.register(_SelectionRV)
+def _compile_selection(op: _SelectionRV, node: Any) -> tuple[Any, int]:
+    @numba_njit
+    def draw(rng: Any, probability: Any, log_size: Any, log_weight: Any, forced: Any) -> Any:
+        return draw_model(rng, probability, log_weight, forced)
+
+    return draw, _VERSION
+
+
+@numba_core_rv_funcify.register(_SlabRV)
+def _compile_slab(op: _SlabRV, node: Any) -> tuple[Any, int]:
+    @numba_njit
+    def draw(rng: Any, owner: Any, df: Any) -> Any:
+        return draw_blocks(rng, owner, df)
+
+    return draw, _VERSION
+
+
+def _broadcast(point: TensorVariable, size: Any) -> TensorVariable:
+    return point if rv_size_is_none(size) else pt.full((*size, point.shape[-1]), point)
+
+
+def _as_long_as(value: TensorVariable, other: TensorVariable) -> Any:
+    check = CheckAndRaise(ValueError, "The indicators or coefficients have another model's shape.")
+    return check(value, pt.eq(value.shape[-1], other.shape[-1]))
+
+
+class Selection(pm.Discrete):
+    """Indicators of the included covariates, with the fields of a `ModelLaw` as parameters."""
+
+    rv_op = _SelectionRV()
+
+    @classmethod
+    def dist(cls, *law: Any, **kwargs: Any) -> TensorVariable:  # type: ignore[override]
+        return super().dist(law, **kwargs)
+
+    def support_point(
+        rv: Any, size: Any, probability: Any, log_size: Any, log_weight: Any, forced: Any
+    ) -> TensorVariable:
+        # The forced covariates, and the first others up to the least size that the law allows.
+        spare = pt.argmax(pt.gt(log_size, -np.inf), axis=-1) - forced.sum(axis=-1)
+        first = pt.le(pt.cumsum(~forced, axis=-1), spare[..., None])
+        return _broadcast((forced | first).astype("int8"), size)
+
+    def logp(
+        value: Any, probability: Any, log_size: Any, log_weight: Any, forced: Any
+    ) -> TensorVariable:
+        value = _as_long_as(value, forced)
+        allowed = pt.all(pt.ge(value, forced) & pt.le(value, 1), axis=-1)
+        size = pt.clip(value.sum(axis=-1), 0, value.shape[-1])
+        return pt.switch(allowed, log_size.ravel()[size] + (value * log_weight).sum(-1), -np.inf)
+
+
+class Slab(pm.Continuous):
+    """Independent blocks, each a standard multivariate t, or Gaussian when `df` is infinite."""
+
+    rv_op = _SlabRV()
+
+    @classmethod
+    def dist(cls, owner: Any, df: Any, **kwargs: Any) -> TensorVariable:  # type: ignore[override]
+        return super().dist([owner, df], **kwargs)
+
+    def support_point(rv: Any, size: Any, owner: Any, df: Any) -> TensorVariable:
+        # Not zero, where every score would tie.
+        return _broadcast(pt.full(owner.shape, 0.5), size)
+
+    def logp(value: Any, owner: Any, df: Any) -> TensorVariable:
+        value = _as_long_as(value, owner)
+        owner, df = owner.ravel(), df.ravel()[0]
+        blocks = pt.zeros((owner[-1] + 1,))
+        width = blocks[owner].inc(1.0)
+        square = pt.vectorize(lambda theta: blocks[owner].inc(theta**2), "(p)->(d)")(value)
+        finite = pt.switch(pt.isinf(df), 1.0, df)
+        student = (
+            pt.gammaln((finite + width) / 2)
+            - pt.gammaln(finite / 2)
+            - width / 2 * pt.log(finite * np.pi)
+            - (finite + width) / 2 * pt.log1p(square / finite)
+        )
+        gaussian = -(square + width * np.log(2 * np.pi)) / 2
+        return pt.switch(pt.isinf(df), gaussian, student).sum(axis=-1)

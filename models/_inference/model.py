@@ -1,0 +1,109 @@
+"""The ranker as an ordinary PyMC model."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from .._design.dictionaries import DictionaryLike
+from .._outcomes.reading import infer_scale
+from .._priors import Prior
+from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
+from .distributions import Selection, Slab
+from .ops import AdditiveScore, as_input, risk_of
+
+
+class Parts(NamedTuple):
+    """The ranker's variables in a model, and the arrays behind them."""
+
+    included: TensorVariable
+    coefficient: TensorVariable
+    potential: TensorVariable
+    problem: Problem
+
+
+def ranking_model(
+    X: Any,
+    y: Any,
+    *,
+    dictionary: DictionaryLike = "auto",
+    prior: Prior | Auto = "auto",
+    inverse_temperature: float | Auto = "auto",
+    pos_label: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    strata: Any = None,
+) -> pm.Model:
+    """Build the Gibbs posterior over sparse additive scores as a PyMC model.
+
+    Its log-density is the true one, so any step method can sample it; a bare `pm.sample` picks
+    `ModelJump` and `CoefficientSlice`. Constant columns are left out.
+
+    Parameters
+    ----------
+    X : DataFrame or array-like of shape (n_rows, n_columns)
+        The covariates.
+    y : array-like of shape (n_rows,)
+        Labels of two classes, grades or amounts as for `OrdinalRanker`, or times and events as for
+        `SurvivalRanker`.
+    dictionary, prior, inverse_temperature, pos_label
+        As in `GibbsRanker`.
+    groups, sample_weight, strata
+        As in `GibbsRanker.fit`.
+
+    Returns
+    -------
+    pm.Model
+        With the free variables ``included`` (by ``covariate``) and ``coefficient`` (by ``term``,
+        labelled "name[k]"), the Deterministics ``risk`` (L_n) and ``model_size``, and the
+        Potential ``ranking``. A covariate's coefficients count only while it is included, and only
+        through their direction.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm
+    >>> from concordant.models import ranking_model
+    >>> X = np.random.default_rng(0).normal(size=(80, 5))
+    >>> with ranking_model(X, X[:, 2] > 0):
+    ...     idata = pm.sample(200, cores=1, quiet=True, compute_convergence_checks=False)
+    >>> float(idata.posterior["included"].sel(covariate="x2").mean()) > 0.9
+    True
+    """
+    choices = Choices(dictionary, prior, inverse_temperature)
+    rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
+    sample = read_sample(X, y, partial(infer_scale, pos_label=pos_label), dictionary, **rows)
+    return as_model(build_problem(sample, choices))
+
+
+def as_model(problem: Problem) -> pm.Model:
+    names, widths = problem.names, np.diff(problem.design.start)
+    terms = [
+        f"{name}[{k}]"
+        for name, width in zip(names, widths.tolist(), strict=True)
+        for k in range(width)
+    ]
+    owner, law = np.repeat(np.arange(widths.size), widths), problem.law
+    with pm.Model(coords={"covariate": names, "term": terms}, model=None) as model:
+        included = Selection("included", *map(as_input, law), dims="covariate")
+        coefficient = Slab("coefficient", as_input(owner), problem.target.df, dims="term")
+        score = AdditiveScore()(included, coefficient, *map(as_input, problem.design))
+        risk = pm.Deterministic("risk", risk_of(score, problem.response.outcome))
+        pm.Deterministic("model_size", included.sum())
+        potential = pm.Potential("ranking", -as_input(problem.inverse_temperature) * risk)
+    included.tag.ranking = coefficient.tag.ranking = Parts(
+        included, coefficient, potential, problem
+    )
+    return model
+
+
+def parts_of(model: pm.Model) -> Parts:
+    for variable in model.free_RVs:
+        parts = getattr(variable.tag, "ranking", None)
+        if parts is not None and parts.included is variable:
+            return parts
+    raise ValueError(
+        "concordant's steps need a model from ranking_model, not a copy or a transform of one. "
+        "For any other model, leave `step` out and PyMC will choose stock steps."
+    )

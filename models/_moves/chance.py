@@ -1,0 +1,79 @@
+"""Random choices that the moves share, and the slab's density."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._support.compile import helper
+
+
+@helper
+def pick(rng: np.random.Generator, count: int) -> int:
+    """Draw uniformly from range(count)."""
+    return int(rng.random() * count)
+
+
+class Lottery(NamedTuple):
+    """Chances of items, arranged so that a draw takes constant time."""
+
+    cumulative: np.ndarray
+    guide: np.ndarray  # guide[b]: the first item whose running sum passes b / len(guide)
+
+
+def make_lottery(weights: np.ndarray) -> Lottery:
+    cumulative = np.cumsum(weights)
+    cumulative /= cumulative[-1]
+    steps = np.arange(weights.size) / weights.size
+    return Lottery(cumulative, np.searchsorted(cumulative, steps, side="right"))
+
+
+# Tickets this far apart, modulo one, visit a lottery's items more evenly than random ones do.
+STRIDE = (5**0.5 - 1) / 2
+
+
+@helper
+def winner(lottery: Lottery, ticket: float) -> int:
+    """Return the item that holds a ticket in [0, 1]."""
+    ticket *= 1 - 2**-52
+    item = lottery.guide[int(ticket * lottery.guide.size)]
+    while lottery.cumulative[item] <= ticket:
+        item += 1
+    return item
+
+
+@helper
+def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
+    return winner(lottery, rng.random())
+
+
+@helper
+def log_spherical(square: float, width: int, df: float) -> float:
+    """Log density, up to a constant in `width` and `df`, of a standard multivariate t."""
+    if df == np.inf:
+        return -square / 2
+    return -(df + width) / 2 * math.log1p(square / df)
+
+
+@helper
+def sum_of_squares(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values:
+        total += value * value
+    return total
+
+
+@helper
+def draw_scale(square: float, width: int, df: float, rng: np.random.Generator) -> float:
+    """Draw the scale that makes a t block Gaussian, given `width` values' sum of squares."""
+    if df == np.inf:
+        return 1.0
+    return math.sqrt((df + square) / (2 * rng.standard_gamma((df + width) / 2)))
+
+
+@helper
+def draw_slab(block: np.ndarray, df: float, rng: np.random.Generator) -> None:
+    """Fill a block from the prior, which is also an excluded block's posterior."""
+    scale = draw_scale(0.0, 0, df, rng)
+    for t in range(block.size):
+        block[t] = scale * rng.standard_normal()

@@ -1,0 +1,1 @@
+"""Long moves for tall tables, proposed on a Gaussian surrogate and corrected exactly."""

@@ -1,0 +1,199 @@
+"""A reversible walk on a Gaussian stand-in for the posterior, the surrogate.
+
+There coefficients integrate out, and a move costs nothing in the number of rows. A position u has
+the prior of tau * theta, and a t slab is made Gaussian by drawing each block's scale.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._support.compile import helper, kernel
+from ..chance import STRIDE, Lottery, draw_scale, sum_of_squares, winner
+from ..state import Target
+
+
+class Surrogate(NamedTuple):
+    """The energy u' precision u / 2 - linear' u on some covariates, its members.
+
+    It is the sum of the stand-in for the risk and the gauge's own term,
+    (gauge @ u - 1)^2 / (2 slack^2).
+    """
+
+    members: np.ndarray
+    start: np.ndarray  # member a owns entries start[a]:start[a + 1] of u
+    precision: np.ndarray
+    linear: np.ndarray
+    gauge: np.ndarray
+    slack: float
+    owner: np.ndarray  # each entry's member
+    neighbours: np.ndarray  # (members, few): others' entries that each is collinear with, or -1
+    moves: np.ndarray  # (moves, 2): two members to swap, or one, twice, to flip
+    lottery: Lottery  # picks the move
+
+
+class Walk(NamedTuple):
+    """A position on the surrogate, and scratch space."""
+
+    inside: np.ndarray
+    u: np.ndarray
+    pull: np.ndarray  # linear - precision @ u
+    variance: np.ndarray  # each member's prior variance in u; 0 until drawn
+    entries: np.ndarray
+    factor: np.ndarray
+    whitened: np.ndarray
+
+
+@kernel
+def new_walk(surrogate: Surrogate, widest: int) -> Walk:
+    """Start at the empty model."""
+    m, p = surrogate.members.size, surrogate.linear.size
+    most = min(widest + surrogate.neighbours.shape[1], p)
+    position = np.zeros(m, dtype=np.int8), np.zeros(p), surrogate.linear.copy(), np.zeros(m)
+    return Walk(*position, np.empty(most, dtype=np.int64), np.empty((most, most)), np.empty(most))
+
+
+@helper
+def move_entry(walk: Walk, precision: np.ndarray, entry: int, value: float) -> None:
+    change, row, pull = value - walk.u[entry], precision[entry], walk.pull
+    if change != 0:
+        walk.u[entry] = value
+        for i in range(pull.size):
+            pull[i] -= change * row[i]
+
+
+@helper
+def _factorise(walk: Walk, precision: np.ndarray, owner: np.ndarray, count: int) -> None:
+    """Cholesky factor and whitened mean of the first `count` entries, given all the others."""
+    entries, factor, whitened = walk.entries, walk.factor, walk.whitened
+    for r in range(count):
+        row = precision[entries[r]]
+        value = walk.pull[entries[r]]
+        for c in range(count):
+            value += row[entries[c]] * walk.u[entries[c]]
+        diagonal = row[entries[r]] + 1 / walk.variance[owner[entries[r]]]
+        for c in range(r):
+            below = row[entries[c]]
+            for i in range(c):
+                below -= factor[r, i] * factor[c, i]
+            below *= factor[c, c]
+            factor[r, c] = below
+            diagonal -= below * below
+            value -= below * whitened[c]
+        factor[r, r] = 1 / math.sqrt(diagonal)  # the diagonal holds reciprocals
+        whitened[r] = value * factor[r, r]
+
+
+@helper
+def _settle_variance(
+    walk: Walk, start: np.ndarray, a: int, tau: float, df: float, rng: np.random.Generator
+) -> None:
+    """Draw member a's scale, at its first use in a leap."""
+    if walk.variance[a] == 0:
+        block = walk.u[start[a] : start[a + 1]]
+        square = sum_of_squares(block) / tau**2
+        walk.variance[a] = (tau * draw_scale(square, block.size * walk.inside[a], df, rng)) ** 2
+
+
+@helper(inline=False)
+def _evidence(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
+    """The log Bayes factor of member a, with the first `shared` entries integrated out too."""
+    first, count = surrogate.start[a], shared + surrogate.start[a + 1] - surrogate.start[a]
+    for r in range(shared, count):
+        walk.entries[r] = first + r - shared
+    _factorise(walk, surrogate.precision, surrogate.owner, count)
+    log_factor = -(count - shared) * math.log(walk.variance[a]) / 2
+    for r in range(shared, count):
+        log_factor += walk.whitened[r] ** 2 / 2 + math.log(walk.factor[r, r])
+    return log_factor
+
+
+@helper(inline=False)
+def _redraw(
+    surrogate: Surrogate, walk: Walk, a: int, shared: int, rng: np.random.Generator
+) -> None:
+    """Draw the entries that `_evidence` last integrated out; member a's are zero if it is out."""
+    factor, whitened = walk.factor, walk.whitened
+    count = shared + surrogate.start[a + 1] - surrogate.start[a]
+    kept = count if walk.inside[a] else shared
+    for r in range(count - 1, -1, -1):
+        value = 0.0
+        if r < kept:
+            value = whitened[r] + rng.standard_normal()
+            for i in range(r + 1, kept):
+                value -= factor[i, r] * whitened[i]
+            value *= factor[r, r]
+        whitened[r] = value
+        move_entry(walk, surrogate.precision, walk.entries[r], value)
+
+
+@helper
+def _flip(
+    target: Target,
+    surrogate: Surrogate,
+    walk: Walk,
+    a: int,
+    size: int,
+    tau: float,
+    rng: np.random.Generator,
+) -> int:
+    """Try to flip member a, moving its included neighbours too; return the new model size."""
+    j, shared, others = surrogate.members[a], 0, size - walk.inside[a]
+    for entry in surrogate.neighbours[a]:
+        if entry >= 0 and walk.inside[surrogate.owner[entry]]:
+            _settle_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.df, rng)
+            walk.entries[shared] = entry
+            shared += 1
+    log_odds = _evidence(surrogate, walk, a, shared)
+    if not target.forced[j]:
+        log_odds += target.log_weight[j] + target.log_size[others + 1] - target.log_size[others]
+        if (-log_odds if walk.inside[a] else log_odds) + rng.standard_exponential() > 0:
+            walk.inside[a] = 1 - walk.inside[a]
+        elif not walk.inside[a]:
+            return size
+    _redraw(surrogate, walk, a, shared, rng)
+    return others + walk.inside[a]
+
+
+@helper
+def _swap(
+    target: Target, surrogate: Surrogate, walk: Walk, old: int, new: int, rng: np.random.Generator
+) -> None:
+    """Try member `new` in place of member `old`."""
+    for entry in range(surrogate.start[old], surrogate.start[old + 1]):
+        move_entry(walk, surrogate.precision, entry, 0.0)
+    log_odds = target.log_weight[surrogate.members[new]] + _evidence(surrogate, walk, new, 0)
+    log_odds -= target.log_weight[surrogate.members[old]] + _evidence(surrogate, walk, old, 0)
+    if log_odds + rng.standard_exponential() > 0:
+        walk.inside[old], walk.inside[new], old = 0, 1, new
+        _evidence(surrogate, walk, new, 0)
+    _redraw(surrogate, walk, old, 0, rng)
+
+
+@helper(inline=False)
+def stroll(
+    target: Target,
+    surrogate: Surrogate,
+    walk: Walk,
+    size: int,
+    tau: float,
+    ticket: float,
+    moves: int,
+    rng: np.random.Generator,
+) -> None:
+    """Walk from a model of `size` covariates, by the moves that win from `ticket` onwards."""
+    # The walk is reversible because it is as likely to make its moves in reverse order.
+    backwards = rng.random() < 0.5
+    for count in range(moves):
+        turn = moves - 1 - count if backwards else count
+        move = winner(surrogate.lottery, (ticket + turn * STRIDE) % 1)
+        a, b = surrogate.moves[move, 0], surrogate.moves[move, 1]
+        if a == b or walk.inside[a] != walk.inside[b]:
+            for member in (a, b):
+                _settle_variance(walk, surrogate.start, member, tau, target.df, rng)
+            if a == b:
+                size = _flip(target, surrogate, walk, a, size, tau, rng)
+            else:
+                old = a if walk.inside[a] else b
+                _swap(target, surrogate, walk, old, a + b - old, rng)

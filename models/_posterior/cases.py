@@ -1,0 +1,108 @@
+"""Tables about cases: what makes up their scores, how they rank, and their ROC curve."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+from sklearn.metrics import roc_curve
+
+from concordant._containers import as_array
+from concordant._limits import require_memory
+from concordant._table import row_index
+
+from .effects import check_top, leading, own_units, tails
+from .posterior import Posterior
+
+_ROC_STEPS = 200
+
+
+def _labels(posterior: Posterior, shown: np.ndarray) -> pd.Index:
+    """Name the parts of a score. Our two labels take brackets if a column has their name."""
+    ends = ["baseline", "all others"]
+    while any(label in posterior.schema.names for label in ends):
+        ends = [f"({label})" for label in ends]
+    return pd.Index([ends[0], *(posterior.names[j] for j in shown), ends[1]], name="covariate")
+
+
+def _split(posterior: Posterior, parts: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    rest = np.delete(parts, shown, axis=1).sum(axis=1)
+    return np.column_stack([np.full(len(parts), posterior.offset), parts[:, shown], rest])
+
+
+def contributions(posterior: Posterior, X: Any, top: int | None) -> pd.DataFrame:
+    (shown, _), index = leading(posterior, top), row_index(X)
+    job = f"Splitting {index.size} scores among {shown.size} covariates"
+    require_memory(16 * index.size * (shown.size + 2), job)
+    blocks = posterior.row_blocks(posterior.read(X), len(posterior.basis))
+    table = np.vstack([_split(posterior, posterior.contributions(b), shown) for b in blocks])
+    return pd.DataFrame(table, index=index, columns=_labels(posterior, shown), copy=False)
+
+
+def _as_row(case: Any) -> Any:
+    if isinstance(case, Mapping):
+        case = pd.Series(case, dtype=object)
+    if isinstance(case, pd.Series):
+        return case.to_frame().T
+    return as_array(case)[None] if np.ndim(case) == 1 else case
+
+
+def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) -> pd.DataFrame:
+    check_top(top)
+    basis, schema, quantiles = posterior.basis, posterior.schema, tails(ci_prob)
+    values = posterior.read(_as_row(case))
+    if len(values) != 1:
+        raise ValueError(
+            f"case must be one row; got {len(values)}. Pick one, as in X.iloc[[0]], or use "
+            "contributions(X) for many."
+        )
+    parts = posterior.contributions(values)
+    shown = np.argsort(-np.abs(parts[0]), kind="stable")[:top]
+    terms, bands = basis.terms(values, schema.names)[0], np.zeros((shown.size + 2, 2))
+    for band, j in zip(bands[1:-1], shown, strict=True):
+        own = slice(*basis.start[j : j + 2])
+        draws, coefficients = posterior.block(j)
+        effects = np.pad(coefficients @ terms[own], (0, len(posterior.draws) - draws.size))
+        band[:], terms[own] = np.quantile(effects, quantiles), 0
+    bands[0] = posterior.offset
+    bands[-1] = np.quantile(posterior.draws.coefficients @ terms, quantiles)
+    cells = [own_units(schema, basis.columns[j], values[:, j])[0] for j in shown]
+    index = _labels(posterior, shown)
+    return pd.DataFrame(
+        {
+            "value": pd.Series(["", *cells, ""], index=index, dtype=object),
+            "contribution": _split(posterior, parts, shown)[0],
+            "lower": bands[:, 0],
+            "upper": bands[:, 1],
+        }
+    )
+
+
+def rank_intervals(
+    posterior: Posterior, X: Any, ci_prob: float, n_draws: int | None
+) -> pd.DataFrame:
+    quantiles, values = tails(ci_prob), posterior.read(X)
+    ranks = posterior.sample_scores(values, n_draws)
+    for draw in ranks:
+        draw[:] = rankdata(-draw)
+    lower, upper = np.quantile(ranks, quantiles, axis=0, method="nearest", overwrite_input=True)
+    score = posterior.score(values)
+    table = {"score": score, "rank": rankdata(-score), "lower": lower, "upper": upper}
+    return pd.DataFrame(table, index=row_index(X))
+
+
+def roc(posterior: Posterior, X: Any, y: Any, ci_prob: float, n_draws: int | None) -> pd.DataFrame:
+    quantiles, values = tails(ci_prob), posterior.read(X)
+    positive = posterior.scale.read(y, len(values)).value
+    curves = [_true_rates(draw, positive) for draw in posterior.sample_scores(values, n_draws)]
+    lower, upper = np.quantile(curves, quantiles, axis=0)
+    own = _true_rates(posterior.score(values), positive)
+    index = pd.Index(np.arange(_ROC_STEPS + 1) / _ROC_STEPS, name="false_positive_rate")
+    return pd.DataFrame({"true_positive_rate": own, "lower": lower, "upper": upper}, index=index)
+
+
+def _true_rates(score: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """The ROC curve at evenly spaced false positive rates; tied scores give a straight stretch."""
+    false, true, _ = roc_curve(positive, score)
+    return np.interp(np.arange(_ROC_STEPS + 1) / _ROC_STEPS, false, true)

@@ -1,0 +1,189 @@
+"""Whether the draws can be trusted, and what to do if not."""
+
+import html
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .draws import Draws, Run
+
+MOST_R_HAT = 1.01
+LEAST_ESS = 400.0
+# Two runs then differ by 0.05 on a covariate only if that is over three standard errors.
+MOST_ERROR = 0.011
+# Chains that agree within their error still fall this far apart about once in a hundred.
+MOST_SPREAD = 0.1
+_BATCHES = 12
+_LEAST_DRAWS = 20
+# Folds train on each other's rows, which doubles the variance of a held-out score under no signal.
+_SHARED_ROWS = 2.0
+# In standard errors: chance gets this far in about one fit in twenty.
+_CLEAR = 1.645
+
+
+class Signal(NamedTuple):
+    """How well held-out scores rank the training rows."""
+
+    concordance: float
+    chance_error: float  # its standard error on new rows, if there were no signal
+
+    @property
+    def strength(self) -> float:
+        """The excess over one half, in standard errors."""
+        excess = max(self.concordance - 0.5, 0.0)
+        return excess / (np.sqrt(_SHARED_ROWS) * self.chance_error) if self.chance_error else 0.0
+
+    @property
+    def trust(self) -> float:
+        """The share of what the scores seem to tell that is more than chance, after Stein."""
+        return 1 - 1 / max(self.strength, 1.0) ** 2
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    """The verdict on a fit's draws. Printing it gives the verdict in words.
+
+    Attributes
+    ----------
+    converged : bool
+        Whether R-hat is at most 1.01 and the bulk ESS at least 400 for all of `quantities`, and
+        every inclusion probability has an error of at most 0.011 and a spread of at most 0.1.
+    problems : tuple of str
+        Each test that failed.
+    advice : str
+        What to do next.
+    quantities : DataFrame
+        ArviZ's ``r_hat`` and ``ess_bulk`` for the risk, the model size and some training rows'
+        scores. A quantity that is the same in every draw has NaN, and passes.
+    inclusion : DataFrame
+        For each covariate that was ever included, most likely first: ``inclusion``, its Monte
+        Carlo error ``mcse`` by batch means, and ``spread``, the range of the chains' estimates.
+    acceptance : Series
+        The share of proposals accepted, for each kind of move that was tried.
+    shortfall : float
+        Roughly how many times more draws would pass; at most 1 when converged.
+    held_out : float
+        The concordance (for two classes, the AUC) of five-fold scores of the training rows.
+    signal : bool or None
+        Whether that is clearly above one half. None for a ranker from a file of format 1.
+    """
+
+    converged: bool
+    problems: tuple[str, ...]
+    advice: str
+    quantities: pd.DataFrame
+    inclusion: pd.DataFrame
+    acceptance: pd.Series
+    shortfall: float
+    held_out: float = np.nan
+    signal: bool | None = None
+
+    def __repr__(self) -> str:
+        verdict = "Converged." if self.converged else "Not converged."
+        lines = [verdict, *(f"- {problem}" for problem in self.problems), self.advice]
+        if self.signal is False:
+            lines.append(
+                f"The data show no signal: held-out scores have a concordance of "
+                f"{self.held_out:.2f}, which chance could give. Do not report the ranking, or the "
+                "leading covariates, as findings."
+            )
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        tables = (self.quantities, self.inclusion.head(), self.acceptance.to_frame().T)
+        text = html.escape(repr(self)).replace("\n", "<br>")
+        body = "".join(table.to_html(float_format="{:.3f}".format) for table in tables)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
+
+
+def inclusion_errors(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+    """Return each inclusion probability's Monte Carlo error and its range over the chains."""
+    if len(draws) < _LEAST_DRAWS * draws.n_chains:
+        return np.full((2, draws.inclusion.size), np.nan)  # type: ignore[return-value]
+    batches = draws.batch_inclusion(_BATCHES)
+    error = batches.std(axis=(0, 1), ddof=1) / np.sqrt(draws.n_chains * _BATCHES)
+    return error, np.ptp(batches.mean(axis=1), axis=0)
+
+
+def _mixing(trace: np.ndarray) -> tuple[float, float]:
+    from arviz_stats.base import array_stats  # Slow to import, and scoring does not need it.
+
+    # A score that depends on one binary covariate is constant only up to rounding.
+    if trace.shape[1] < _LEAST_DRAWS or np.ptp(trace) <= 1e-5 * np.abs(trace).max():
+        return np.nan, np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = array_stats.rhat(trace) if len(trace) > 1 else np.nan
+        return float(r_hat), float(array_stats.ess(trace))
+
+
+def judge(
+    traces: dict[str, np.ndarray], draws: Draws, names: Any, acceptance: pd.Series
+) -> Diagnosis:
+    """Judge draws; `traces` are (chain, draw) arrays, and `names` label the draws' covariates."""
+    quantities = pd.DataFrame(
+        map(_mixing, traces.values()), index=list(traces), columns=["r_hat", "ess_bulk"]
+    )
+    error, spread = inclusion_errors(draws)
+    inclusion = pd.DataFrame(
+        {"inclusion": draws.inclusion, "mcse": error, "spread": spread},
+        index=pd.Index(names, name="covariate"),
+    ).sort_values("inclusion", ascending=False, kind="stable")
+
+    # For each test: the figures, how many times more draws each needs, and the complaint.
+    r_hat, ess = quantities["r_hat"], quantities["ess_bulk"]
+    tests = [
+        (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:.3f}}, above {MOST_R_HAT}."),
+        (ess, LEAST_ESS / ess, f"The ESS of {{}} is {{:.0f}}, below {LEAST_ESS:.0f}."),
+        (
+            inclusion["mcse"],
+            (inclusion["mcse"] / MOST_ERROR) ** 2,
+            f"The inclusion of {{!r}} has a Monte Carlo error of {{:.3f}}, above {MOST_ERROR}.",
+        ),
+        (
+            inclusion["spread"],
+            (inclusion["spread"] / MOST_SPREAD) ** 2,
+            f"The chains differ on the inclusion of {{!r}} by {{:.2f}}, above {MOST_SPREAD}.",
+        ),
+    ]
+    problems, shortfall = [], 0.0
+    for figures, need, complaint in tests:
+        if need.max() > 1:
+            problems.append(complaint.format(need.idxmax(), figures[need.idxmax()]))
+        shortfall = float(np.fmax(shortfall, need.max()))
+
+    if draws.n_chains < 2 or len(draws) < _LEAST_DRAWS * draws.n_chains:
+        problems.insert(0, f"A verdict needs at least 2 chains of {_LEAST_DRAWS} draws.")
+        advice = "Fit again with draws='auto' and chains=4."
+    elif inclusion["spread"].max() > 0.5 or r_hat.max() > 1.2:
+        advice = (
+            "The chains are in different places, so do not report these inclusion probabilities. "
+            "Fit again with draws='auto' and a larger budget, or lower inverse_temperature."
+        )
+    elif problems:
+        advice = (
+            f"About {max(shortfall, 1.5):.2g} times as much sampling should pass. Fit again with "
+            "draws='auto' or, if that was the setting, a larger budget."
+        )
+    else:
+        worst = np.max(error, initial=0.0)
+        advice = f"Every inclusion probability has a Monte Carlo error of at most {worst:.3f}."
+    shown = quantities, inclusion, acceptance
+    return Diagnosis(not problems, tuple(problems), advice, *shown, shortfall)
+
+
+def diagnose_run(run: Run, names: Any, signal: Signal | None = None) -> Diagnosis:
+    """Judge a run whose draws' covariates have these names."""
+    traces = {"risk": run.risk, "model_size": run.draws.by_chain(run.draws.sizes)}
+    traces |= {f"the score of row {row}": run.scores[..., i] for i, row in enumerate(run.watched)}
+    moves = [name.removesuffix("_tried") for name in run.stats if name.endswith("_tried")]
+    acceptance = {
+        move: run.stats[f"{move}_accepted"].sum() / tried
+        for move in moves
+        if (tried := run.stats[f"{move}_tried"].sum())
+    }
+    verdict = judge(traces, run.draws, names, pd.Series(acceptance, name="acceptance", dtype=float))
+    if signal is None:
+        return verdict
+    return replace(verdict, held_out=signal.concordance, signal=bool(signal.strength > _CLEAR))

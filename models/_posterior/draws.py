@@ -1,0 +1,81 @@
+"""Posterior draws, stored sparsely: their size follows the models' size, not the table's."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._support.arrays import ranges
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Draws of equally long chains, one chain after another.
+
+    Each draw is scaled so that its score has a standard deviation of one on the training rows.
+    """
+
+    n_chains: int
+    start: np.ndarray  # covariate j owns terms start[j]:start[j + 1]
+    sizes: np.ndarray  # each draw's number of covariates
+    covariates: np.ndarray  # their positions, ascending within a draw, draw after draw
+    values: np.ndarray  # their coefficients, in the same order
+
+    def __len__(self) -> int:
+        return self.sizes.size
+
+    @cached_property
+    def included(self) -> csr_array:
+        """Indicators, a row a draw and a column a covariate."""
+        ones, bounds = np.ones(self.covariates.size), np.r_[0, np.cumsum(self.sizes)]
+        return csr_array((ones, self.covariates, bounds), shape=(len(self), self.start.size - 1))
+
+    @cached_property
+    def coefficients(self) -> csr_array:
+        """Coefficients, a row a draw and a column a term."""
+        widths = np.diff(self.start)[self.covariates]
+        bounds = np.r_[0, np.cumsum(widths)][self.included.indptr]
+        terms = ranges(self.start[self.covariates], widths)
+        shape = len(self), self.start[-1]
+        return csr_array((self.values.astype(np.float64), terms, bounds), shape=shape)
+
+    @cached_property
+    def inclusion(self) -> np.ndarray:
+        return np.bincount(self.covariates, minlength=self.start.size - 1) / len(self)
+
+    def batch_inclusion(self, batches: int) -> np.ndarray:
+        """Return inclusion within stretches of each chain, with shape (chain, batch, covariate)."""
+        d, length = self.start.size - 1, len(self) // self.n_chains
+        chain, draw = np.divmod(np.arange(len(self)), length)
+        batch = chain * batches + draw * batches // length
+        cells = np.repeat(batch, self.sizes) * d + self.covariates
+        counts = np.bincount(cells, minlength=self.n_chains * batches * d)
+        lengths = np.bincount(batch).reshape(self.n_chains, batches, 1)
+        return counts.reshape(self.n_chains, batches, d) / lengths
+
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
+        """Split an array's first axis, which runs over all draws, into chain and draw."""
+        return values.reshape(self.n_chains, len(self) // self.n_chains, *values.shape[1:])
+
+    def spread(self, count: int) -> np.ndarray:
+        """Return the positions of at most `count` evenly spaced draws."""
+        return np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(np.intp)
+
+    def compact(self) -> tuple["Draws", np.ndarray]:
+        """Drop the covariates that no draw includes; also return the positions of the others."""
+        kept = np.flatnonzero(self.inclusion)
+        start = np.r_[0, np.cumsum(np.diff(self.start)[kept])]
+        covariates = (np.cumsum(self.inclusion > 0, dtype=np.int32) - 1)[self.covariates]
+        return Draws(self.n_chains, start, self.sizes, covariates, self.values), kept
+
+
+class Run(NamedTuple):
+    """The draws, and what was watched beside them. Arrays have a chain axis and a draw axis."""
+
+    draws: Draws
+    risk: np.ndarray
+    scores: np.ndarray  # of the training rows `watched`, along a last axis
+    watched: np.ndarray
+    stats: dict[str, np.ndarray]

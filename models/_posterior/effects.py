@@ -1,0 +1,157 @@
+"""Tables about the covariates: their summary, their effect curves and the models visited."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from concordant._table import Schema
+
+from .._support.checks import check_count, check_number
+from .diagnosis import inclusion_errors
+from .posterior import Posterior
+
+_MOST_POINTS = 1024
+_BAND_DRAWS = 4000
+_MICROSECONDS_A_DAY = 86_400_000_000
+
+
+def tails(ci_prob: float) -> list[float]:
+    """Return the quantiles that bound an equal-tailed interval."""
+    check_number("ci_prob", ci_prob, below=1)
+    return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
+
+
+def check_top(top: int | None) -> None:
+    if top is not None:
+        check_count("top, unless None,", top)
+
+
+def find_column(schema: Schema, name: Any) -> int:
+    """Return the position of a column, given its name or, for an array, that position."""
+    text = str(name) if schema.named or isinstance(name, str) else f"x{name}"
+    if text not in schema.names:
+        raise ValueError(f"The ranker was fitted on no column named {name!r}.")
+    return schema.names.index(text)
+
+
+def own_units(schema: Schema, column: int, values: np.ndarray) -> pd.Index:
+    """Turn a column's numbers back into the levels, dates or durations that they stand for."""
+    name = schema.names[column]
+    if column in schema.levels:
+        labels = np.array([*schema.levels[column], np.nan, "(unseen)"], dtype=object)
+        return pd.Index(labels[np.nan_to_num(values, nan=-2).astype(np.intp)], name=name)
+    if column in schema.dates | schema.durations:
+        kind = "M8[us]" if column in schema.dates else "m8[us]"
+        return pd.Index(np.round(values * _MICROSECONDS_A_DAY).astype(kind), name=name)
+    return pd.Index(values, name=name)
+
+
+def leading(posterior: Posterior, top: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first covariates by inclusion and then importance, and their importance."""
+    check_top(top)
+    inclusion = posterior.draws.inclusion
+    least = np.sort(inclusion)[-top] if top and top < inclusion.size else 0
+    rivals = np.flatnonzero(inclusion >= least)
+    importance = np.array([posterior.effect_sizes(j).mean() for j in rivals.tolist()])
+    order = np.lexsort((-importance, -inclusion[rivals]))[:top]
+    return rivals[order], importance[order]
+
+
+def summary(posterior: Posterior, top: int | None) -> pd.DataFrame:
+    shown, importance = leading(posterior, top)
+    columns = posterior.basis.columns
+    absent = np.flatnonzero(posterior.inclusion.to_numpy() == 0)
+    absent = absent[: None if top is None else top - shown.size]
+    table = np.tile([0.0, 0.0, 0.0, np.nan, np.nan], (shown.size + absent.size, 1))
+    if shown.size:
+        error, _ = inclusion_errors(posterior.draws)
+        shapes = [_shape(posterior, j) for j in shown]
+        figures = posterior.draws.inclusion[shown], error[shown], importance, shapes
+        table[: shown.size] = np.column_stack(figures)
+    return pd.DataFrame(
+        table,
+        index=posterior.inclusion.index[np.r_[columns[shown], absent]],
+        columns=["inclusion", "mcse", "importance", "direction", "nonlinearity"],
+    )
+
+
+def _shape(posterior: Posterior, j: int) -> tuple[float, float]:
+    """The direction and non-linearity of a mean effect, over the rows that have a value."""
+    knots, share, curve = posterior.curves.at_levels(j)
+    seen = ~np.isnan(knots)
+    knots, share, curve = knots[seen], share[seen] / share[seen].sum(), curve[seen, 0]
+    if posterior.basis.categorical[j] or np.ptp(curve) == 0:
+        return np.nan, np.nan
+
+    def standardise(x: np.ndarray) -> np.ndarray:
+        x = (x - share @ x) / np.ptp(x)
+        return x / np.sqrt(share @ x**2)
+
+    weighted = share * standardise(curve)
+    with_rank = weighted @ standardise(np.cumsum(share) - share / 2)
+    return min(max(with_rank, -1), 1), max(1 - (weighted @ standardise(knots)) ** 2, 0)
+
+
+def effect(
+    posterior: Posterior, name: Any, at: Any, ci_prob: float, if_included: bool
+) -> pd.DataFrame:
+    schema, quantiles = posterior.schema, tails(ci_prob)
+    column = find_column(schema, name)
+    found = np.flatnonzero(posterior.basis.columns == column)
+    if if_included and not found.size:
+        raise ValueError(f"No draw includes {name!r}, so if_included=True has nothing to show.")
+    basis = posterior.basis.select(found)
+    if at is None:
+        values, rows = _thin(basis.knots, basis.counts)
+    else:
+        values = _read_values(schema, column, at)
+    table = np.zeros((values.size, 3))
+    if found.size:
+        draws, coefficients = posterior.block(found[0])
+        if not if_included:
+            coefficients = np.pad(coefficients, [(0, len(posterior.draws) - draws.size), (0, 0)])
+        some = coefficients[:: -(-len(coefficients) // _BAND_DRAWS)]
+        mean, done = coefficients.mean(axis=0), 0
+        for block in posterior.row_blocks(values, len(some)):
+            terms = basis.terms(block[:, None], schema.names)
+            band = np.quantile(terms @ some.T, quantiles, axis=1)
+            table[done : done + block.size] = np.column_stack([terms @ mean, *band])
+            done += block.size
+    index = own_units(schema, column, values)
+    frame = pd.DataFrame(table, index=index, columns=["effect", "lower", "upper"])
+    return frame.assign(rows=rows) if at is None else frame
+
+
+def _thin(knots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep evenly spaced levels, both ends and "missing"; each counts the rows up to the next."""
+    seen = int(np.count_nonzero(~np.isnan(knots)))
+    kept = np.linspace(0, seen - 1, min(seen, _MOST_POINTS)).round().astype(np.intp)
+    kept = np.r_[kept, np.arange(seen, knots.size)]
+    return knots[kept], np.add.reduceat(counts.astype(np.int64), kept)
+
+
+def _read_values(schema: Schema, column: int, at: Any) -> np.ndarray:
+    """Read values of one column by the rules that its table would be read by."""
+    name = schema.names[column]
+    alone = Schema(
+        (name,),
+        levels={0: schema.levels[column]} if column in schema.levels else {},
+        dates=frozenset([0] if column in schema.dates else []),
+        durations=frozenset([0] if column in schema.durations else []),
+        empty=frozenset([0] if column in schema.empty else []),
+        named=True,
+    )
+    return alone.read(pd.DataFrame({name: at if np.ndim(at) else [at]}))[:, 0]
+
+
+def top_models(posterior: Posterior, top: int | None) -> pd.DataFrame:
+    check_top(top)
+    draws = posterior.draws
+    models = np.split(draws.covariates, np.cumsum(draws.sizes)[:-1])
+    rows = []
+    for key, count in Counter(model.tobytes() for model in models).most_common(top):
+        model = np.frombuffer(key, dtype=draws.covariates.dtype)
+        rows.append((tuple(posterior.names[j] for j in model), model.size, count / len(draws)))
+    return pd.DataFrame(rows, columns=["covariates", "size", "probability"])

@@ -1,0 +1,180 @@
+"""Draw the ranker's tables."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from concordant._text import plain
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+_BLUE, _ORANGE, _GREEN, _PURPLE, _GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
+_MOST_LEVELS, _FEW_VALUES, _PANELS_A_ROW = 12, 5, 3
+
+
+def series_style(series: int) -> dict[str, Any]:
+    """A colour and a marker, so that neither alone has to tell two series apart."""
+    colours, markers = (_BLUE, _ORANGE, _GREEN, _PURPLE, "black", _GREY), "osD^vPX"
+    return {"color": colours[series % len(colours)], "marker": markers[series % len(markers)]}
+
+
+def _axes(ax: Axes | None, width: float, height: float) -> Axes:
+    return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
+
+
+def panels(count: int, ax: Any) -> np.ndarray:
+    """Return `count` axes: those given, or a new grid with one vertical scale."""
+    if ax is not None:
+        if np.size(ax) < count:
+            raise ValueError(f"ax must hold {count} axes, one a covariate; got {np.size(ax)}.")
+        return np.ravel(ax)[:count]
+    columns = 2 if count == 4 else min(count, _PANELS_A_ROW)
+    rows = -(-count // columns)
+    figure = plt.figure(figsize=(3.8 * columns, 3.2 * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for spare in grid[count:]:
+        spare.remove()
+    return grid[:count]
+
+
+def effect(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
+    ax = _axes(ax, 5.5, 3.8)
+    ax.axhline(0, color=_GREY, linewidth=0.8, zorder=0)
+    if table.empty:
+        ax.text(0.5, 0.6, "No draw includes it", ha="center", transform=ax.transAxes)
+        ax.set_xticks([])
+        note = ""
+    else:
+        note = (_curve if table.index.dtype.kind in "fMm" else _categories)(table, ax)
+    ax.set_xlabel(plain(table.index.name, 28) + note)
+    ax.set_ylabel(f"Effect (SDs of the score)\ntowards {plain(high, 20)}")
+    ax.set_title(title, fontsize="medium")
+    return ax
+
+
+def _points(x: Any, table: pd.DataFrame, ax: Axes, color: str = _BLUE) -> None:
+    # Not errorbar: a rarely included covariate's mean can lie outside its interval.
+    ax.vlines(x, table["lower"], table["upper"], color=color, linewidth=2)
+    ax.plot(x, table["effect"], "o", color=color)
+
+
+def _categories(table: pd.DataFrame, ax: Axes) -> str:
+    commonest = np.argsort(-table["rows"].to_numpy(), kind="stable")[:_MOST_LEVELS]
+    shown = table.iloc[np.sort(commonest)]
+    places, gap = np.arange(len(shown)), shown.index.isna()
+    _points(places[~gap], shown[~gap], ax)
+    _points(places[gap], shown[gap], ax, _ORANGE)
+    labels = [plain(level, 16) for level in shown.index.fillna("(missing)")]
+    crowded = len(labels) * max(map(len, labels)) > 30
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(places, labels, **(slant if crowded else {}))
+    ax.set_xlim(-0.5, len(shown) - 0.5)
+    return f"\n({len(shown)} commonest of {len(table)} levels)" if len(shown) < len(table) else ""
+
+
+def _curve(table: pd.DataFrame, ax: Axes) -> str:
+    gap, kind = table.index.isna(), table.index.dtype.kind
+    seen = table[~gap]
+    if kind == "M":
+        x = dates.date2num(seen.index.to_numpy())
+    else:
+        x = (seen.index / pd.Timedelta(days=1) if kind == "m" else seen.index).to_numpy()
+    if x.size <= _FEW_VALUES:
+        _points(x, seen, ax)
+    else:
+        ax.fill_between(x, seen["lower"], seen["upper"], color=_BLUE, alpha=0.25, linewidth=0)
+        ax.plot(x, seen["effect"], color=_BLUE)
+        rug = {"color": "black", "alpha": 0.4, "linewidth": 0.6}
+        ax.vlines(x, 0, 0.035, transform=ax.get_xaxis_transform(), **rug)  # type: ignore[arg-type]
+    ax.set_ymargin(0.08)
+
+    span = np.ptp(x) or abs(x[0]) or 1.0
+    left, right = x[0] - 0.05 * span, x[-1] + 0.05 * span
+    ax.set_xlim(left, right)
+    if kind == "M":
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        whole = bool((x == np.round(x)).all())
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=whole))
+        ax.ticklabel_format(axis="x", scilimits=(-3, 6))
+    if gap.any():
+        # The strip for "missing" is no part of the covariate's scale, so it gets no ticks.
+        ax.set_xticks([tick for tick in ax.get_xticks() if left <= tick <= right])
+        ax.axvspan(right, right + 0.2 * span, color="0.94", zorder=-1)
+        _points([right + 0.06 * span], table[gap], ax, _ORANGE)
+        upright: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "bottom"}
+        ax.text(right + 0.15 * span, 0.04, "missing", transform=ax.get_xaxis_transform(), **upright)
+        ax.set_xlim(left, right + 0.2 * span)
+    return " (days)" if kind == "m" else ""
+
+
+def _bars(labels: list[str], lengths: Any, color: Any, ax: Axes | None) -> Axes:
+    ax = _axes(ax, 7, 1.3 + 0.28 * len(labels))
+    ax.barh(np.arange(len(labels)), lengths, color=color)
+    ax.set_yticks(np.arange(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    return ax
+
+
+def inclusion(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    ax = _bars([plain(name, 32) for name in table.index], table["inclusion"], _BLUE, ax)
+    ends = table["inclusion"] - 2 * table["mcse"], table["inclusion"] + 2 * table["mcse"]
+    ax.hlines(np.arange(len(table)), *ends, color="black")
+    ax.set(xlim=(0, 1), xlabel="Inclusion probability (± 2 Monte Carlo errors)")
+    ax.set_ylabel("Covariate")
+    return ax
+
+
+def explanation(table: pd.DataFrame, ci_prob: float, high: Any, ax: Axes | None) -> Axes:
+    labels = [plain(name, 26) + _equals(value) for name, value in table["value"].items()]
+    colors = np.where(table["contribution"] > 0, _ORANGE, _BLUE)
+    colors[[0, -1]] = _GREY
+    ax = _bars(labels, table["contribution"], colors, ax)
+    ax.use_sticky_edges = False
+    ax.hlines(np.arange(len(table)), table["lower"], table["upper"], color="black", linewidth=1)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set_xlabel(f"Contribution (SDs of the score)\ntowards {plain(high, 20)}")
+    ax.set_ylabel("Covariate")
+    title = f"Score {table['contribution'].sum():.2f}, with {100 * ci_prob:g}% intervals"
+    ax.set_title(title, fontsize="medium")
+    return ax
+
+
+def _equals(value: Any) -> str:
+    if pd.isna(value):
+        return " (missing)"
+    text = f"{value:.5g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+    return f" = {plain(text, 19)}" if text else ""
+
+
+def roc(table: pd.DataFrame, auc: float, ci_prob: float, ax: Axes | None) -> Axes:
+    ax = _axes(ax, 4.6, 4.6)
+    curve = np.r_[0, table.index], np.r_[0, table["true_positive_rate"]]
+    ax.plot(*curve, color=_BLUE, label=f"Mean score, AUC {auc:.3f}")
+    band = table.index, table["lower"], table["upper"]
+    label = f"{100 * ci_prob:g}% of posterior draws"
+    ax.fill_between(*band, color=_BLUE, alpha=0.25, linewidth=0, label=label)
+    ax.plot([0, 1], [0, 1], "--", color=_GREY, linewidth=0.8)
+    ax.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
+    ax.legend(loc="lower right")
+    return ax
+
+
+def kaplan_meier(table: pd.DataFrame, concordance: float, ax: Axes | None) -> Axes:
+    ax, last = _axes(ax, 5.5, 4), table.index.get_level_values("group").max()
+    for group, curve in table.groupby("group"):
+        name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * (last > 1)
+        label = f"Group {group}{name} ({curve['at_risk'].iloc[0]:.0f} rows)"
+        steps = np.r_[0, curve.index.get_level_values("time")], np.r_[1, curve["survival"]]
+        dashes = ("-", "--", "-.", ":")[(group - 1) % 4]
+        ax.step(*steps, dashes, where="post", color=series_style(group - 1)["color"], label=label)
+    ax.set(xlabel="Time", ylabel="Share without the event", ylim=(0, 1.03), xlim=(0, None))
+    ax.set_title(f"Concordance {concordance:.3f}", fontsize="medium")
+    ax.legend(loc="best", frameon=False)
+    return ax

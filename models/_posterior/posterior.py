@@ -1,0 +1,195 @@
+"""What a fit leaves behind: enough to score, explain and diagnose without the training table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.sparse import csc_array, csr_array
+
+from concordant._cautions import warn_if_outside
+from concordant._limits import require_memory
+from concordant._table import Schema
+
+from .._design.basis import Basis
+from .._outcomes.scale import Scale
+from .._support.checks import check_count
+from .diagnosis import Diagnosis, Signal, diagnose_run
+from .draws import Draws, Run
+
+# Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
+_SHOWN = 6
+_CELLS_AT_ONCE = 2**19
+# A covariate is important if its mean effect is this share of all the effects, in root squares.
+_IMPORTANT = 0.2
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws and terms of the covariates that were ever included.
+
+    The score is in standard deviations: each draw's score has one on the training rows. It is
+    `offset` plus a centred effect for each covariate.
+    """
+
+    schema: Schema
+    scale: Scale
+    inverse_temperature: float
+    basis: Basis
+    run: Run
+    signal: Signal | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @property
+    def draws(self) -> Draws:
+        return self.run.draws
+
+    @property
+    def offset(self) -> float:
+        return self.scale.offset
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.schema.names[j] for j in self.basis.columns]
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The posterior mean of every term's coefficient."""
+        return self.draws.coefficients.sum(axis=0) / len(self.draws)
+
+    @cached_property
+    def curves(self) -> Basis:
+        """The basis whose one term for each covariate is its posterior-mean effect."""
+        return self.basis.combine(self.mean)
+
+    @cached_property
+    def inclusion(self) -> pd.Series:
+        """Inclusion probabilities of all the table's columns."""
+        inclusion = np.zeros(len(self.schema.names))
+        inclusion[self.basis.columns] = self.draws.inclusion
+        index = pd.Index(self.schema.names, name="covariate")
+        return pd.Series(inclusion, index=index, name="inclusion")
+
+    @cached_property
+    def mean_sizes(self) -> np.ndarray:
+        """The standard deviation of each covariate's mean effect over the training rows."""
+        curves, first = self.curves, self.basis.level_start[:-1]
+        squares = (
+            curves.counts * (curves.table - np.repeat(curves.centre, curves.layout[:, 1])) ** 2
+        )
+        return np.sqrt(np.add.reduceat(squares, first) / np.add.reduceat(curves.counts, first))
+
+    @cached_property
+    def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
+        """The important covariates' training ranges, names and positions."""
+        important = np.flatnonzero(self.mean_sizes > _IMPORTANT * np.linalg.norm(self.mean_sizes))
+        low, high = (self.basis.knots[ends[important]] for ends in self.basis.extremes)
+        return low, high, [self.names[j] for j in important], important
+
+    def read(self, X: Any) -> np.ndarray:
+        """Read from a user's table only the columns that were ever included."""
+        values = self.schema.read(X, self.basis.columns)
+        if len(self.basis):
+            low, high, names, columns = self._guarded
+            warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
+        return values
+
+    def row_blocks(self, values: np.ndarray, width: int) -> Iterator[np.ndarray]:
+        """Split rows so that `width` numbers for each fit in the processor's cache."""
+        fitting = _CELLS_AT_ONCE // max(width, 1)
+        step = max(1, fitting // 8, min(64, fitting))
+        return (values[first : first + step] for first in range(0, len(values), step))
+
+    def contributions(self, values: np.ndarray) -> np.ndarray:
+        """Each covariate's posterior-mean effect, a row a case."""
+        if self.basis.functions is None or not len(self.basis):
+            return self.curves.terms(values, self.schema.names)
+        parts = self.basis.terms(values, self.schema.names) * self.mean
+        return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
+
+    def score(self, values: np.ndarray) -> np.ndarray:
+        blocks = self.row_blocks(values, len(self.basis))
+        # A sum's rounding depends on the layout, which must not differ between one row and many.
+        parts = (np.ascontiguousarray(self.contributions(b)).sum(axis=1) for b in blocks)
+        return np.concatenate(list(parts)) + self.offset
+
+    def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The chosen draws' scores, a row a draw and a column a case."""
+        coefficients = self.draws.coefficients[chosen]
+        scores, done = np.empty((chosen.size, len(values))), 0
+        for block in self.row_blocks(values, self.basis.start[-1]):
+            terms = self.basis.terms(block, self.schema.names)
+            scores[:, done : done + len(block)] = coefficients @ terms.T + self.offset
+            done += len(block)
+        return scores
+
+    def sample_scores(self, values: np.ndarray, n_draws: int | None) -> np.ndarray:
+        """The scores of at most `n_draws` evenly spaced draws, within the memory limit."""
+        if n_draws is not None:
+            check_count("n_draws", n_draws)
+        chosen = self.draws.spread(n_draws or len(self.draws))
+        job = f"Scoring {len(values)} rows under {chosen.size} draws"
+        require_memory(8 * len(values) * chosen.size, job)
+        return self.score_draws(values, chosen)
+
+    @cached_property
+    def _block_starts(self) -> csc_array:
+        """Where each draw's coefficients of each covariate begin in `draws.values`."""
+        included = self.draws.included
+        widths = np.diff(self.basis.start)[self.draws.covariates]
+        entries = np.cumsum(widths) - widths, included.indices, included.indptr
+        return csr_array(entries, shape=included.shape).tocsc()
+
+    def block(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """The draws that include covariate j, and its coefficients in them, a row a draw."""
+        starts, width = self._block_starts, self.basis.start[j + 1] - self.basis.start[j]
+        own = slice(*starts.indptr[j : j + 2])
+        coefficients = self.draws.values[starts.data[own, None] + np.arange(width)]
+        return starts.indices[own], coefficients.astype(np.float64)
+
+    def effect_sizes(self, j: int) -> np.ndarray:
+        """In each draw, the standard deviation of covariate j's effect over the training rows."""
+        _, share, terms = self.basis.at_levels(j)
+        (draws, block), sizes = self.block(j), np.zeros(len(self.draws))
+        covariance = terms.T @ (terms * share[:, None])
+        sizes[draws] = np.sqrt(np.maximum(((block @ covariance) * block).sum(axis=1), 0))
+        return sizes
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return diagnose_run(self.run, self.names, self.signal)
+
+    def to_tree(self) -> xr.DataTree:
+        """The draws as ArviZ reads them, with only the leading covariates spelled out."""
+        draws, run, sample = self.draws, self.run, ("chain", "draw")
+        n_chains, length = run.risk.shape
+        coords = {"chain": np.arange(n_chains), "draw": np.arange(length)}
+        posterior = xr.Dataset(
+            {
+                "risk": (sample, run.risk),
+                "model_size": (sample, draws.by_chain(draws.sizes)),
+                "score": ((*sample, "row"), run.scores + self.offset),
+            },
+            coords={**coords, "row": run.watched},
+        )
+        ranked = np.argsort(-draws.inclusion, kind="stable")
+        # An indicator that never moves says nothing, and ArviZ would warn about each.
+        doubtful = ranked[draws.inclusion[ranked] < 1]
+        for name, dim, shown, column in (
+            ("importance", "covariate", ranked, self.effect_sizes),
+            ("included", "doubtful", doubtful, self._indicators),
+        ):
+            if shown.size:
+                values = np.column_stack([column(j) for j in shown[:_SHOWN]])
+                posterior[name] = (*sample, dim), draws.by_chain(values)
+                posterior.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
+        stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
+        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+
+    def _indicators(self, j: int) -> np.ndarray:
+        return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)

@@ -1,0 +1,1 @@
+"""From a user's table and choices to the arrays of one posterior."""

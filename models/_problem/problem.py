@@ -1,0 +1,181 @@
+"""From a user's table and choices to the arrays of a Gibbs posterior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from concordant._cautions import warn_if_misaligned
+from concordant._limits import require_memory
+from concordant._table import ReadTable, Schema, table_shape, take_rows
+from concordant._units import read_groups
+
+from .._design.basis import Basis
+from .._design.build import build_design, design_bytes
+from .._design.dictionaries import (
+    Dictionary,
+    DictionaryLike,
+    Functions,
+    count_terms,
+    resolve_dictionary,
+)
+from .._design.score import Design
+from .._moves.state import Target
+from .._outcomes.reading import read_response, with_units
+from .._outcomes.scale import Scale
+from .._priors import AutoPrior, ModelLaw, Prior, SpikeSlab, model_law
+from .._risk.outcome import Response
+from .._support.checks import check_number, is_auto
+from .._support.compile import interruptible
+from .._support.threads import one_blas_thread
+from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
+from .pilot import run_pilot
+
+type Auto = Literal["auto"]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a user says about the model, checked."""
+
+    dictionary: DictionaryLike = "auto"
+    prior: Prior | Auto = "auto"
+    inverse_temperature: float | Auto = "auto"
+
+    def __post_init__(self) -> None:
+        resolve_dictionary(self.dictionary)
+        if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
+            raise ValueError(
+                f"prior must be 'auto' or a Prior such as SpikeSlab(); got {self.prior!r}."
+            )
+        if not is_auto(self.inverse_temperature):
+            check_number("inverse_temperature, unless 'auto',", self.inverse_temperature, zero=True)
+
+
+class Sample(NamedTuple):
+    """A user's rows, read once, so that any part of them can be fitted."""
+
+    table: ReadTable
+    scale: Scale
+    response: Response
+    rows: np.ndarray  # their positions in the user's table
+    n_given: int  # the rows of that table, some of which may have had no weight
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        response = self.scale.refine(self.response.take(rows))
+        return self._replace(
+            table=take_rows(self.table, rows), response=response, rows=self.rows[rows]
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything that defines a posterior. The design and the response hold the user's `rows`."""
+
+    schema: Schema
+    scale: Scale
+    rows: np.ndarray
+    response: Response  # already in the order of its outcome
+    design: Design
+    basis: Basis
+    dictionary: Dictionary | Functions
+    prior: Prior
+    law: ModelLaw
+    inverse_temperature: float
+
+    @property
+    def names(self) -> list[str]:
+        """The covariates in the model, which leaves out constant columns."""
+        return [self.schema.names[j] for j in self.basis.columns]
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(
+            design=self.design,
+            outcome=self.response.outcome,
+            pair_cost=float(self.inverse_temperature * self.response.outcome.risk_per_pair),
+            log_size=np.r_[self.law.log_size, -np.inf],
+            log_weight=self.law.log_weight,
+            forced=self.law.forced,
+            df=float(self.prior.slab_df or np.inf),
+        )
+
+    def at(self, inverse_temperature: float) -> "Problem":
+        return replace(self, inverse_temperature=float(inverse_temperature))
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        """Keep these rows, in rising order, and the dictionary. Lambda shrinks with the rows."""
+        return replace(
+            self.at(self.inverse_temperature * rows.size / self.rows.size),
+            rows=self.rows[rows],
+            response=self.response.take(rows),
+            design=self.design.take(rows),
+        )
+
+
+def read_sample(
+    X: Any,
+    y: Any,
+    learn_scale: Callable[[Any, int], Scale],
+    dictionary: DictionaryLike = "auto",
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    strata: Any = None,
+) -> Sample:
+    """Read what a user passes to `fit`. A table that is too large is refused from its shape."""
+    (n, d), functions = table_shape(X), resolve_dictionary(dictionary)
+    job = f"Ranking {n} rows of {d} columns with {count_terms(functions)} terms each"
+    require_memory(design_bytes(n, d, functions), job)
+    table = ReadTable.of(X)
+    scale = learn_scale(y, n)
+    response, rows = read_response(scale, y, n, sample_weight, strata)
+    labels = None if groups is None else read_groups(groups, n)[rows]
+    warn_if_misaligned(
+        X, y=y, groups=groups, sample_weight=sample_weight, strata=strata, stacklevel=4
+    )
+    if rows.size < n:
+        table = take_rows(table, rows)
+    return Sample(table, scale, with_units(response, table.values, labels), rows, n)
+
+
+@interruptible()
+@one_blas_thread()
+def build_problem(sample: Sample, choices: Choices) -> Problem:
+    values, schema, order = sample.table.values, sample.table.schema, sample.response.order
+    if schema.levels:
+        widest = max(schema.levels, key=lambda j: len(schema.levels[j]))
+        need = sum(8.0 * len(levels) ** 2 for levels in schema.levels.values())
+        require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
+    response, flexible = sample.response.take(order), is_auto(choices.dictionary)
+    dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
+    design, basis = build_design(values, schema, order, dictionary)
+    prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
+    temperature, columns = choices.inverse_temperature, (schema.names, basis.columns, schema.named)
+    if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
+        faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
+        pilot = run_pilot(design, response, basis.degrees ** -faster[:, None])
+    if flexible:
+        dictionary = choose_dictionary(pilot)
+        del design, basis
+        design, basis = build_design(values, schema, order, dictionary)
+    if isinstance(prior, AutoPrior):
+        forced = model_law(SpikeSlab(forced=prior.forced), *columns).forced
+        prior = choose_prior(pilot, prior, int(np.sum(~forced)))
+    law = model_law(prior, *columns)
+    if isinstance(temperature, str):
+        temperature = choose_temperature(pilot, response, law)
+    return Problem(
+        schema=schema,
+        scale=sample.scale,
+        rows=sample.rows[order],
+        response=response,
+        design=design,
+        basis=basis,
+        dictionary=dictionary,
+        prior=prior,
+        law=law,
+        inverse_temperature=float(temperature),
+    )

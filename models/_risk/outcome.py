@@ -1,0 +1,92 @@
+"""The outcome record: which pairs of rows are compared, and how much each pair counts.
+
+It is the only way to the risk. A kind of outcome is a way to fill in a `Response`; the count, its
+derivatives and the moves are the same for all.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+
+class Outcome(NamedTuple):
+    """Rows sorted by stratum, and within one from the highest outcome down.
+
+    Row i should outscore each row j of its stratum that has a later level. If it does not, the
+    pair adds ``lead[i] * trail[j]`` to the discordance, and half of that if they tie.
+    """
+
+    strata: np.ndarray  # stratum s holds the rows strata[s]:strata[s + 1]
+    level: np.ndarray  # 0, 1, ... within each stratum
+    lead: np.ndarray
+    trail: np.ndarray
+    n_high: int  # if there are just two levels and all weights are one, the first's rows; else 0
+    n_pairs: float  # the weight of the pairs that are compared
+    risk_per_pair: float  # L_n is this times the discordance
+
+
+@dataclass(frozen=True)
+class Response:
+    """What is known of each row's outcome, in the order of the user's table."""
+
+    value: np.ndarray  # a row should outscore those of lower value
+    censored: np.ndarray  # the row's value is known only to be lower than the one given
+    weight: np.ndarray  # positive; a pair counts by the product of its rows'
+    emphasis: np.ndarray  # a further weight of the pairs in which the row is the higher
+    stratum: np.ndarray  # rows are compared only within one
+    unit: np.ndarray  # rows of different units are independent
+
+    @classmethod
+    def of(cls, value: np.ndarray, **known: np.ndarray | None) -> Self:
+        """Describe exact, independent rows of equal weight in one stratum, unless `known`."""
+        n = len(value)
+        usual: dict[str, Any] = {
+            "censored": np.zeros(n, dtype=bool),
+            "weight": np.ones(n),
+            "emphasis": np.ones(n),
+            "stratum": np.zeros(n, dtype=np.intp),
+            "unit": np.arange(n),
+        }
+        given = {name: x for name, x in known.items() if x is not None}
+        return cls(np.asarray(value, dtype=np.float64), **usual | given)
+
+    def __len__(self) -> int:
+        return self.value.size
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows in the order of `outcome`."""
+        return np.lexsort((self.censored, -self.value, self.stratum))
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        rows = self.take(self.order)
+        opens = np.r_[True, np.diff(rows.stratum) != 0]
+        strata = np.r_[np.flatnonzero(opens), len(self)]
+        # A censored row outranks nobody, so it can share a level with the exact rows after it.
+        drops = np.r_[False, (np.diff(rows.value) != 0) | rows.censored[1:]]
+        drops[1:] &= ~rows.censored[:-1]
+        block = np.cumsum(opens | drops) - 1
+        level = block - np.repeat(block[strata[:-1]], np.diff(strata))
+
+        trail = rows.weight / rows.weight.max()
+        lead = np.where(rows.censored, 0.0, trail * rows.emphasis)
+        own = np.bincount(block, trail)
+        later = np.repeat(np.cumsum(own)[block[strata[1:] - 1]], np.diff(strata))
+        later -= np.cumsum(own)[block]
+        ordered_pairs = (np.add.reduceat(trail, strata[:-1]) ** 2).sum() - trail @ trail
+        plain = block[-1] == level[-1] == 1 and (lead == 1).all() and (trail == 1).all()
+        return Outcome(
+            strata=strata,
+            level=level.astype(np.uint32),
+            lead=lead,
+            trail=trail,
+            n_high=int(np.sum(level == 0)) if plain else 0,
+            n_pairs=float(lead @ later),
+            risk_per_pair=2 / ordered_pairs if ordered_pairs > 0 else 0.0,
+        )

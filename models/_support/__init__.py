@@ -1,0 +1,1 @@
+"""Compiling, threads and checks of arguments. Nothing here knows of ranking."""

@@ -1,0 +1,41 @@
+"""How many threads the ranker uses."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import joblib
+from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
+
+# The limit holds for the whole process, so the first fit to begin sets it and the last lifts it.
+_counting, _limit, _fits = threading.Lock(), ExitStack(), 0
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Our matrices are small, so more threads only spin, and their number would change the sums."""
+    global _fits
+    with _counting:
+        if not _fits:
+            _limit.enter_context(_blas().limit(limits=1))
+        _fits += 1
+    try:
+        yield
+    finally:
+        with _counting:
+            _fits -= 1
+            if not _fits:
+                _limit.close()
+
+
+def count_threads(n_jobs: int | None, chains: int) -> int:
+    # A worker of some outer parallel loop already has its share of the cores.
+    nested = get_active_backend()[0].nesting_level
+    return 1 if nested else min(chains, joblib.effective_n_jobs(n_jobs))

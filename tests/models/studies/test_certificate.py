@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from scipy.special import rel_entr
+from scipy.stats import binom
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import roc_auc_score
+from truth import sorted_risk
+
+from concordant import GibbsRanker
+from concordant.models import certify
+from concordant.models._studies.certificate import log_moment_bound
+
+QUICK = GibbsRanker(draws=30, tune=30, chains=2)
+
+
+def kl(q, p):
+    return rel_entr(q, p) + rel_entr(1 - q, 1 - p)
+
+
+def simulate(rng, n, signal=1.5):
+    X = rng.normal(size=(n, 30))
+    return X, signal * X[:, 0] + rng.logistic(size=n) > 0
+
+
+@pytest.mark.parametrize("m", [1, 7, 200])
+def test_the_moment_is_the_binomials_and_within_maurers_bound(m):
+    k = np.arange(m + 1)
+    for p in (0.2, 0.5):
+        moment = binom.pmf(k, m, p) @ np.exp(m * kl(k / m, p))
+        assert log_moment_bound(m) == pytest.approx(np.log(moment))
+    assert log_moment_bound(m) <= np.log(2 * np.sqrt(m)) + 1e-12
+
+
+def test_the_terms_can_be_recomputed_by_hand():
+    X, y = load_breast_cancer(return_X_y=True)
+    found = certify(X, y, random_state=0)
+    rows, q = found.certifying_rows, found.weights
+    scores = found.ranker.score_draws(X[rows], q.size)
+    assert found.empirical_auc == pytest.approx(q @ [roc_auc_score(y[rows], s) for s in scores])
+    assert found.kl == pytest.approx(rel_entr(q, 1 / q.size).sum())
+    assert found.m == np.bincount(y[rows]).min()
+    assert found.log_term == pytest.approx(log_moment_bound(found.m) - np.log(0.05))
+    allowance = (found.kl + found.log_term) / found.m
+    assert kl(found.empirical_auc, found.auc_bound) == pytest.approx(allowance)
+    assert kl(found.holdout_auc, found.holdout_bound) == pytest.approx(-np.log(0.05) / found.m)
+    assert 0.88 < found.auc_bound < found.empirical_auc
+    assert (scores == found.draw_score(X[rows], random_state=0)).all(axis=1).any()
+    assert "randomized score" in repr(found)
+
+
+def test_the_certifying_rows_do_not_shape_the_scores():
+    X, y = simulate(np.random.default_rng(0), 80)
+    first = certify(X, y, QUICK, random_state=1)
+    changed = X.copy()
+    changed[first.certifying_rows] *= -5
+    second = certify(changed, y, QUICK, random_state=1)
+    np.testing.assert_array_equal(first.ranker.score_draws(X), second.ranker.score_draws(X))
+
+
+@pytest.mark.parametrize("signal", [0.0, 3.0])
+def test_the_bound_lies_below_the_population_auc(signal):
+    rng = np.random.default_rng(2)
+    X, y = simulate(rng, 4000, signal)
+    pairs = 2 * y.sum() * (~y).sum() / (4000 * 3999)
+    for _ in range(8):
+        found = certify(*simulate(rng, 150, signal), QUICK, random_state=rng)
+        risks = sorted_risk(found.ranker.score_draws(X, found.weights.size), y)
+        assert 0.2 < found.auc_bound < 1 - found.weights @ risks / pairs
+
+
+@pytest.mark.parametrize("name", ["confidence", "fit_share", "ranker"])
+def test_bad_arguments_are_named(name):
+    with pytest.raises(ValueError, match=name):
+        certify(*simulate(np.random.default_rng(0), 20), **{name: 95})
