@@ -4,8 +4,6 @@ Lambda is the largest at which a covariate of pure noise, a decoy, gains little 
 expects as many covariates as the pilot found useful. Both move smoothly with the data.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from .._design.dictionaries import Legendre
@@ -51,6 +49,7 @@ def choose_prior(pilot: Pilot, known: AutoPrior, d: int) -> BetaBinomial:
     """Return a prior on `d` free covariates that counts for as much as they do in the posterior."""
     most = max(d, 1) * np.interp(pilot.trust, (0, 1), _CROWDING)
     size = known.expected_size or _rounded(1 / (1 / pilot.size + 1 / most))
+    df = known.slab_df or _SLAB_DF
     return BetaBinomial(
         size, max(size, 1.0), weights=known.weights, forced=known.forced, slab_df=df
     )
