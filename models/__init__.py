@@ -19,6 +19,7 @@ from ._estimators.binary import GibbsRanker
 from ._estimators.ordinal import OrdinalRanker
 from ._estimators.survival import SurvivalRanker
 from ._posterior.diagnosis import Diagnosis
+from ._posterior.scorecard import Scorecard
 from ._priors import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
@@ -45,6 +46,7 @@ __all__ = [
     "PaperDictionary",
     "Prior",
     "PriorComparison",
+    "Scorecard",
     "SpikeSlab",
     "SurvivalRanker",
     "TemperaturePath",

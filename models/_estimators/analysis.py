@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from .._posterior import cases, effects, substitutes
+from .._posterior.discoveries import Presumption, discoveries
 from .._posterior.posterior import Posterior
+from .._posterior.scorecard import Scorecard, scorecard
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,11 +29,22 @@ class AnalysisMixin(ABC):
     rows, and are positive where they raise a case's score.
     """
 
+    _presumed: Presumption | None
+
     @abstractmethod
     def _fitted(self) -> Posterior: ...
 
     @abstractmethod
     def _alike_pairs(self) -> np.ndarray: ...
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The standard deviation of each column's mean effect, as a share of their sum."""
+        posterior = self._fitted()
+        shares = np.zeros(len(posterior.schema.names))
+        if len(posterior.basis):
+            shares[posterior.basis.columns] = posterior.mean_sizes
+        return shares / (shares.sum() or 1.0)
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:
         """Describe the leading covariates, by inclusion and then by importance.
@@ -119,6 +132,26 @@ class AnalysisMixin(ABC):
         """
         return substitutes.substitutes(self._fitted(), self._alike_pairs())
 
+    def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
+        """Return what can be claimed, with an expected share of false findings of at most `fdr`.
+
+        A finding is a covariate, or up to ten `substitutes` of which one belongs. It must be
+        likelier than not, and the data must have tripled its prior odds. If `diagnose` sees no
+        signal there is none. An empty table is a proper answer.
+
+        Returns
+        -------
+        DataFrame
+            A row a finding, surest first: ``covariates`` (a tuple of names, likeliest first), the
+            ``probability`` that at least one belongs, and ``fdr``, the expected share of false
+            findings down to this row. Covariates that the prior ``forced`` in are no findings;
+            they come last, so marked, with neither figure.
+        """
+        posterior = self._fitted()
+        if self._presumed is None:
+            raise ValueError("This ranker's file does not say what its prior forced in. Refit it.")
+        return discoveries(posterior, self._alike_pairs(), self._presumed, fdr)
+
     def contributions(self, X: Any, top: int | None = 10) -> pd.DataFrame:
         """Split each row's score among the covariates. Each row adds up to `score_samples`.
 
@@ -152,7 +185,8 @@ class AnalysisMixin(ABC):
         -------
         DataFrame
             The case's ``value``, the ``contribution``, ``lower`` and ``upper``, for ``baseline``,
-            the covariates and ``all others``. The contributions add up to `score_samples`.
+            the covariates and ``all others``. The contributions add up to `score_samples`. Each
+            covariate also has its ``inclusion``, and its contribution ``if_included``.
         """
         return cases.explain(self._fitted(), case, top, ci_prob)
 
@@ -177,6 +211,19 @@ class AnalysisMixin(ABC):
         """
         return cases.rank_intervals(self._fitted(), X, ci_prob, n_draws)
 
+    def scorecard(self) -> Scorecard:
+        """Return the score and its calibration as look-up tables, for SQL or a spreadsheet.
+
+        They have a row for each training value of each covariate that was ever included, so on
+        wide data take those of a `Panel`.
+
+        Returns
+        -------
+        Scorecard
+            With the DataFrames ``points``, ``calibration`` and ``outcome``, and ``to_excel``.
+        """
+        return scorecard(self._fitted())
+
     def plot_inclusion(self, top: int | None = 15, *, ax: "Axes | None" = None) -> "Axes":
         """Plot the inclusion probabilities of `summary` on `ax`, or on new axes; return them."""
         return plots().inclusion(self.summary(top), ax)
@@ -186,18 +233,22 @@ class AnalysisMixin(ABC):
         name: Any,
         *,
         ci_prob: float = 0.9,
-        if_included: bool = False,
+        if_included: bool = True,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """Plot `effect` on `ax`, or on new axes; return them.
 
         A curve has a band and a rug of the training values. Categories, "missing" and a covariate
-        with at most five values are points with intervals.
+        with at most five values are points with intervals. Averaged with the zeros of the draws
+        that leave it out, a doubtful covariate's curve would be flat, so by default the plot shows
+        its shape if included, under its inclusion probability.
         """
+        posterior = self._fitted()
+        inclusion = posterior.inclusion.iloc[effects.find_column(posterior.schema, name)]
+        if_included = bool(if_included and 0 < inclusion < 1)
         table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
-        inclusion = self._fitted().inclusion[table.index.name]
-        title = f"Inclusion {inclusion:.2f}, {100 * ci_prob:g}% band" + " if included" * if_included
-        return plots().effect(table, title, self._fitted().scale.high, ax)
+        title = f"Inclusion {inclusion:.2f}\nEffect{' if included' * if_included}"
+        return plots().effect(table, f"{title}, {100 * ci_prob:g}% band", posterior.scale.high, ax)
 
     def plot_effects(
         self,
@@ -205,7 +256,7 @@ class AnalysisMixin(ABC):
         *,
         top: int = 6,
         ci_prob: float = 0.9,
-        if_included: bool = False,
+        if_included: bool = True,
         ax: Any = None,
     ) -> np.ndarray:
         """Plot several effects, a panel each.
@@ -216,7 +267,7 @@ class AnalysisMixin(ABC):
             The covariates. By default, the first `top` of `summary`.
         top : int
         ci_prob, if_included
-            As in `effect`.
+            As in `plot_effect`.
         ax : array of Axes, optional
             One for each covariate. By default, a new grid with one vertical scale.
 
@@ -244,4 +295,5 @@ class AnalysisMixin(ABC):
     ) -> "Axes":
         """Plot `explain` on `ax`, or on new axes; return them."""
         table = self.explain(case, top, ci_prob=ci_prob)
-        return plots().explanation(table, ci_prob, self._fitted().scale.high, ax)
+        n_others = len(self._fitted().basis) - (len(table) - 2)
+        return plots().explanation(table, n_others, ci_prob, self._fitted().scale.high, ax)

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -23,6 +22,7 @@ from .._outcomes.reading import read_response
 from .._outcomes.scale import Scale
 from .._posterior import storage
 from .._posterior.diagnosis import Diagnosis
+from .._posterior.discoveries import Presumption
 from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
@@ -33,9 +33,10 @@ from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count, check_number, is_auto
 from .._support.compile import interruptible
 from .analysis import AnalysisMixin
+from .parameters import PriorParameters
 
 
-class Ranker(AnalysisMixin, BaseEstimator):
+class Ranker(AnalysisMixin, PriorParameters):
     """Base class of the rankers. `GibbsRanker` describes the parameters and attributes."""
 
     # Leaving these out would give a wrong answer, so a router passes them on unasked.
@@ -161,6 +162,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         )
         self._problem = problem = build_problem(sample, self._choices())
         self._model = as_model(problem)
+        self._presumed = Presumption.of(problem.law, problem.names)
         self._adopt(sample_posterior(self._model, plan, rng), problem.dictionary, problem.prior)
         return self
 
@@ -260,7 +262,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         ----------
         path : str or Path
         """
-        fitted = self._fitted(), self._alike_pairs(), self.dictionary_, self.prior_
+        fitted = self._fitted(), self._alike_pairs(), self._presumed, self.dictionary_, self.prior_
         storage.save(storage.Saved(self._kind, *fitted, self.get_params(deep=False)), path)
 
     @classmethod
@@ -288,5 +290,5 @@ class Ranker(AnalysisMixin, BaseEstimator):
             raise ValueError(f"{path} holds another estimator. Use {saved.estimator}.load.")
         ranker = cls(**saved.parameters)
         ranker._adopt(saved.posterior, saved.dictionary, saved.prior)
-        ranker._saved_pairs = saved.alike_pairs
+        ranker._saved_pairs, ranker._presumed = saved.alike_pairs, saved.presumed
         return ranker

@@ -53,7 +53,7 @@ class Classes(Scale):
 
     @property
     def high(self) -> str:
-        return str(self.labels.tolist()[self.positive_index])
+        return f"class {self.labels.tolist()[self.positive_index]}"
 
     def describe(self) -> str:
         low, high = (

@@ -12,7 +12,7 @@ from concordant._containers import as_array
 from concordant._limits import require_memory
 from concordant._table import row_index
 
-from .effects import check_top, leading, own_units, tails
+from .effects import band, check_top, leading, own_units, tails
 from .posterior import Posterior
 
 _ROC_STEPS = 200
@@ -60,21 +60,24 @@ def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) ->
     parts = posterior.contributions(values)
     shown = np.argsort(-np.abs(parts[0]), kind="stable")[:top]
     terms, bands = basis.terms(values, schema.names)[0], np.zeros((shown.size + 2, 2))
-    for band, j in zip(bands[1:-1], shown, strict=True):
+    for ends, j in zip(bands[1:-1], shown, strict=True):
         own = slice(*basis.start[j : j + 2])
         draws, coefficients = posterior.block(j)
         effects = np.pad(coefficients @ terms[own], (0, len(posterior.draws) - draws.size))
-        band[:], terms[own] = np.quantile(effects, quantiles), 0
+        ends[:], terms[own] = band(effects, parts[0, j], quantiles), 0
+    split, inclusion = _split(posterior, parts, shown)[0], posterior.draws.inclusion[shown]
     bands[0] = posterior.offset
-    bands[-1] = np.quantile(posterior.draws.coefficients @ terms, quantiles)
+    bands[-1] = band(posterior.draws.coefficients @ terms, split[-1], quantiles)
     cells = [own_units(schema, basis.columns[j], values[:, j])[0] for j in shown]
     index = _labels(posterior, shown)
     return pd.DataFrame(
         {
             "value": pd.Series(["", *cells, ""], index=index, dtype=object),
-            "contribution": _split(posterior, parts, shown)[0],
+            "contribution": split,
             "lower": bands[:, 0],
             "upper": bands[:, 1],
+            "inclusion": np.r_[np.nan, inclusion, np.nan],
+            "if_included": np.r_[np.nan, split[1:-1] / inclusion, np.nan],
         }
     )
 

@@ -36,6 +36,10 @@ class Signal(NamedTuple):
         return excess / (np.sqrt(_SHARED_ROWS) * self.chance_error) if self.chance_error else 0.0
 
     @property
+    def clear(self) -> bool:
+        return bool(self.strength > _CLEAR)
+
+    @property
     def trust(self) -> float:
         """The share of what the scores seem to tell that is more than chance, after Stein."""
         return 1 - 1 / max(self.strength, 1.0) ** 2
@@ -186,4 +190,4 @@ def diagnose_run(run: Run, names: Any, signal: Signal | None = None) -> Diagnosi
     verdict = judge(traces, run.draws, names, pd.Series(acceptance, name="acceptance", dtype=float))
     if signal is None:
         return verdict
-    return replace(verdict, held_out=signal.concordance, signal=bool(signal.strength > _CLEAR))
+    return replace(verdict, held_out=signal.concordance, signal=signal.clear)

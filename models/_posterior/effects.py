@@ -23,6 +23,15 @@ def tails(ci_prob: float) -> list[float]:
     return [(1 - ci_prob) / 2, (1 + ci_prob) / 2]
 
 
+def band(draws: np.ndarray, mean: Any, quantiles: list[float]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the quantiles along the last axis, stretched to hold the mean.
+
+    The mean lies outside them where nearly every draw leaves the covariate out.
+    """
+    lower, upper = np.quantile(draws, quantiles, axis=-1)
+    return np.minimum(lower, mean), np.maximum(upper, mean)
+
+
 def check_top(top: int | None) -> None:
     if top is not None:
         check_count("top, unless None,", top)
@@ -116,8 +125,8 @@ def effect(
         mean, done = coefficients.mean(axis=0), 0
         for block in posterior.row_blocks(values, len(some)):
             terms = basis.terms(block[:, None], schema.names)
-            band = np.quantile(terms @ some.T, quantiles, axis=1)
-            table[done : done + block.size] = np.column_stack([terms @ mean, *band])
+            ends = band(terms @ some.T, terms @ mean, quantiles)
+            table[done : done + block.size] = np.column_stack([terms @ mean, *ends])
             done += block.size
     index = own_units(schema, column, values)
     frame = pd.DataFrame(table, index=index, columns=["effect", "lower", "upper"])

@@ -13,7 +13,7 @@ from concordant._text import plain
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _BLUE, _ORANGE, _GREEN, _PURPLE, _GREY = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#777777"
-_MOST_LEVELS, _FEW_VALUES, _PANELS_A_ROW = 12, 5, 3
+_MOST_LEVELS, _COMMON_LEVELS, _FEW_VALUES, _PANELS_A_ROW = 12, 3, 5, 3
 
 
 def series_style(series: int) -> dict[str, Any]:
@@ -51,20 +51,20 @@ def effect(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
     else:
         note = (_curve if table.index.dtype.kind in "fMm" else _categories)(table, ax)
     ax.set_xlabel(plain(table.index.name, 28) + note)
-    ax.set_ylabel(f"Effect (SDs of the score)\ntowards {plain(high, 20)}")
+    ax.set_ylabel(f"Effect (SDs of the score)\ntowards {plain(high, 26)}")
     ax.set_title(title, fontsize="medium")
     return ax
 
 
 def _points(x: Any, table: pd.DataFrame, ax: Axes, color: str = _BLUE) -> None:
-    # Not errorbar: a rarely included covariate's mean can lie outside its interval.
     ax.vlines(x, table["lower"], table["upper"], color=color, linewidth=2)
     ax.plot(x, table["effect"], "o", color=color)
 
 
 def _categories(table: pd.DataFrame, ax: Axes) -> str:
-    commonest = np.argsort(-table["rows"].to_numpy(), kind="stable")[:_MOST_LEVELS]
-    shown = table.iloc[np.sort(commonest)]
+    commonest = np.argsort(-table["rows"].to_numpy(), kind="stable")[:_COMMON_LEVELS]
+    strongest = np.argsort(-table["effect"].abs().to_numpy(), kind="stable")
+    shown = table.iloc[np.sort(pd.unique(np.r_[commonest, strongest])[:_MOST_LEVELS])]
     places, gap = np.arange(len(shown)), shown.index.isna()
     _points(places[~gap], shown[~gap], ax)
     _points(places[gap], shown[gap], ax, _ORANGE)
@@ -73,7 +73,8 @@ def _categories(table: pd.DataFrame, ax: Axes) -> str:
     slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(places, labels, **(slant if crowded else {}))
     ax.set_xlim(-0.5, len(shown) - 0.5)
-    return f"\n({len(shown)} commonest of {len(table)} levels)" if len(shown) < len(table) else ""
+    note = f"\n({len(shown)} of {len(table)} levels: commonest and strongest)"
+    return note if len(shown) < len(table) else ""
 
 
 def _curve(table: pd.DataFrame, ax: Axes) -> str:
@@ -115,10 +116,10 @@ def _curve(table: pd.DataFrame, ax: Axes) -> str:
 
 
 def _bars(labels: list[str], lengths: Any, color: Any, ax: Axes | None) -> Axes:
-    ax = _axes(ax, 7, 1.3 + 0.28 * len(labels))
+    ax = _axes(ax, 7, 1.5 + 0.28 * len(labels))
     ax.barh(np.arange(len(labels)), lengths, color=color)
     ax.set_yticks(np.arange(len(labels)), labels)
-    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
     return ax
 
 
@@ -131,17 +132,28 @@ def inclusion(table: pd.DataFrame, ax: Axes | None) -> Axes:
     return ax
 
 
-def explanation(table: pd.DataFrame, ci_prob: float, high: Any, ax: Axes | None) -> Axes:
-    labels = [plain(name, 26) + _equals(value) for name, value in table["value"].items()]
-    colors = np.where(table["contribution"] > 0, _ORANGE, _BLUE)
-    colors[[0, -1]] = _GREY
-    ax = _bars(labels, table["contribution"], colors, ax)
+def explanation(
+    table: pd.DataFrame, n_others: int, ci_prob: float, high: Any, ax: Axes | None
+) -> Axes:
+    # The sum of thousands of small parts would dwarf every bar, so it goes in the title.
+    shown, (baseline, others) = table.iloc[1:-1], table["contribution"].iloc[[0, -1]]
+    labels = [plain(name, 26) + _equals(value) for name, value in shown["value"].items()]
+    parts, places = shown["contribution"], np.arange(len(shown))
+    ax = _bars(labels, parts, np.where(parts > 0, _ORANGE, _BLUE), ax)
     ax.use_sticky_edges = False
-    ax.hlines(np.arange(len(table)), table["lower"], table["upper"], color="black", linewidth=1)
+    ax.hlines(places, shown["lower"], shown["upper"], color="black", linewidth=1)
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_xlabel(f"Contribution (SDs of the score)\ntowards {plain(high, 20)}")
-    ax.set_ylabel("Covariate")
-    title = f"Score {table['contribution'].sum():.2f}, with {100 * ci_prob:g}% intervals"
+    label = f"Contribution towards {plain(high, 26)} (SDs of the score)"
+    label += f"\nLines: {100 * ci_prob:g}% intervals"
+    if (doubtful := (shown["inclusion"] < 0.995).to_numpy()).any():
+        ax.plot(shown["if_included"][doubtful], places[doubtful], "D", color="black", mfc="white")
+        label += ". Diamonds: the contribution if included"
+        right = ax.secondary_yaxis("right")
+        right.set_yticks(places, [f"{p:.2f}" for p in shown["inclusion"]])
+        right.set_ylabel("Inclusion probability")
+    ax.set(xlabel=label, ylabel="Covariate")
+    title = f"Score {table['contribution'].sum():.2f}: baseline {baseline:+.2f}"
+    title += f", these {parts.sum():+.2f}" + f", {n_others:,} more {others:+.2f}" * (n_others > 0)
     ax.set_title(title, fontsize="medium")
     return ax
 

@@ -22,6 +22,9 @@ from .draws import Draws, Run
 
 # Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
 _SHOWN = 6
+# With the risk and the model size these make six quantities, the most that `az.plot_pair` takes.
+_PLOTTED = {"row": slice(1), "covariate": slice(3)}
+_TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
 # A covariate is important if its mean effect is this share of all the effects, in root squares.
 _IMPORTANT = 0.2
@@ -169,7 +172,7 @@ class Posterior:
         draws, run, sample = self.draws, self.run, ("chain", "draw")
         n_chains, length = run.risk.shape
         coords = {"chain": np.arange(n_chains), "draw": np.arange(length)}
-        posterior = xr.Dataset(
+        exact = xr.Dataset(
             {
                 "risk": (sample, run.risk),
                 "model_size": (sample, draws.by_chain(draws.sizes)),
@@ -186,10 +189,18 @@ class Posterior:
         ):
             if shown.size:
                 values = np.column_stack([column(j) for j in shown[:_SHOWN]])
-                posterior[name] = (*sample, dim), draws.by_chain(values)
-                posterior.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
+                exact[name] = (*sample, dim), draws.by_chain(values)
+                exact.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
         stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
-        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+        few = exact.drop_dims("doubtful", errors="ignore").isel(_PLOTTED, missing_dims="ignore")
+        groups = {"posterior": few.map(_without_ties), "exact": exact, "sample_stats": stats}
+        return xr.DataTree.from_dict(groups)
 
     def _indicators(self, j: int) -> np.ndarray:
         return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)
+
+
+def _without_ties(draws: xr.DataArray) -> xr.DataArray:
+    """ArviZ ranks tied draws chain by chain, so its rank test would fail chains that agree."""
+    noise = np.random.default_rng(0).random(draws.transpose("draw", ...).shape)
+    return draws + _TIE_BREAK * np.swapaxes(noise, 0, 1)

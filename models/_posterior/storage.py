@@ -19,8 +19,10 @@ from .._design.basis import Basis
 from .._design.dictionaries import Dictionary, resolve_dictionary
 from .._outcomes.classes import Classes
 from .._outcomes.curve import Curve
+from .._priors import Prior, model_law
 from .codec import Unsaved, decode, encode
 from .diagnosis import Signal
+from .discoveries import Presumption
 from .draws import Draws, Run
 from .posterior import Posterior
 
@@ -40,6 +42,7 @@ class Saved(NamedTuple):
     estimator: str
     posterior: Posterior
     alike_pairs: np.ndarray
+    presumed: Presumption | None
     dictionary: Any
     prior: Any
     parameters: dict[str, Any]
@@ -51,6 +54,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "estimator": saved.estimator,
         "scale": encode(posterior.scale),
         "signal": posterior.signal,
+        "presumed": saved.presumed,
         "inverse_temperature": posterior.inverse_temperature,
         "schema": posterior.schema.to_json(),
         "n_functions": len(functions or ()),
@@ -69,9 +73,10 @@ def save(saved: Saved, path: PathLike) -> None:
     tree["concordant"] = xr.Dataset(
         {name: ([f"{name}_{i}" for i in range(x.ndim)], x) for name, x in arrays.items()}
     )
-    for name, labels in list(tree["posterior"].coords.items()):
-        if labels.dtype.kind in "OU":
-            tree["posterior"].coords[name] = [_storable(text) for text in labels.values]
+    for group in tree.children.values():
+        for name, labels in list(group.coords.items()):
+            if labels.dtype.kind in "OU":
+                group.coords[name] = [_storable(text) for text in labels.values]
     tree.attrs = {"concordant_format": FORMAT_VERSION, "checksum": _checksum(tree)}
     packed = {"zlib": True, "complevel": 1, "shuffle": True}
     encoding = {
@@ -132,7 +137,8 @@ def load(path: PathLike, dictionary: Any) -> Saved:
     schema, parameters = Schema.from_json(header["schema"]), decode(header["parameters"])
 
     basis = Basis(**{name: arrays[name] for name in _BASIS})
-    risk, watched = (tree.children["posterior"].variables[k].values for k in ("risk", "row"))
+    exact = tree.children["posterior" if tree.attrs["concordant_format"] == 1 else "exact"]
+    risk, watched = (exact.variables[k].values for k in ("risk", "row"))
     draws = Draws(len(risk), basis.start, **{name: arrays[name] for name in _DRAWS})
     if not _fit_together(schema, basis, draws, risk.size):
         raise ValueError(f"{path} is damaged or was edited: its arrays do not fit together.")
@@ -159,6 +165,7 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         estimator=header["estimator"],
         posterior=posterior,
         alike_pairs=arrays["alike_pairs"],
+        presumed=header["presumed"] and Presumption(*header["presumed"]),
         dictionary=basis.functions or decode(header["dictionary"]),
         prior=decode(header["prior"]),
         parameters=parameters,
@@ -171,7 +178,13 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     line = Curve(np.array([0.0, 1.0]), np.array([0.0, decode(header["slope"])]))
     calibration = {"offset": decode(header["offset"]), "curve": line}
     scale = Classes(labels, decode(header["positive_index"]), tuple(counts.tolist()), **calibration)
-    return {"estimator": "GibbsRanker", "scale": encode(scale), "signal": None}
+    prior, schema, presumed = decode(header["prior"]), Schema.from_json(header["schema"]), None
+    if isinstance(prior, Prior):
+        # The weights leave the number of covariates alone, and would need compiled code.
+        columns = schema.names, np.arange(len(schema.names)), schema.named
+        presumed = Presumption.of(model_law(replace(prior, weights=None), *columns), schema.names)
+    known = {"scale": encode(scale), "presumed": presumed}
+    return {"estimator": "GibbsRanker", "signal": None, **known}
 
 
 def _fit_together(schema: Schema, basis: Basis, draws: Draws, n_draws: int) -> bool:

@@ -39,7 +39,8 @@ def alike_pairs(posterior: Posterior, codes: np.ndarray, columns: np.ndarray) ->
     return doubtful[np.argwhere(np.triu(alike, 1))]
 
 
-def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
+def stand_in_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]:
+    """Return disjoint groups of covariates, each with its likeliest member first."""
     candidates = np.unique(pairs)
     alike = np.eye(candidates.size, dtype=bool)
     first, second = np.searchsorted(candidates, pairs).T
@@ -47,16 +48,24 @@ def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
     included = posterior.draws.included[:, candidates].toarray().T > 0
     inclusion = posterior.draws.inclusion[candidates]
 
-    rows, pool = [], np.argsort(-inclusion, kind="stable")
+    groups, pool = [], np.argsort(-inclusion, kind="stable")
     while pool.size:
         group = _taking_turns(pool[alike[pool[0], pool]], included)
         probability = included[group].any(axis=0).mean()
         if probability < inclusion[group[0]] + _LEAST_GAIN:
             pool = pool[1:]
             continue
-        names = tuple(posterior.names[j] for j in candidates[group])
-        rows.append((names, probability, inclusion[group[0]]))
+        groups.append(candidates[group])
         pool = pool[~np.isin(pool, group)]
+    return groups
+
+
+def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
+    rows, draws = [], posterior.draws
+    for group in stand_in_groups(posterior, pairs):
+        probability = np.mean(draws.included[:, group].sum(axis=1) > 0)
+        names = tuple(posterior.names[j] for j in group)
+        rows.append((names, probability, draws.inclusion[group[0]]))
     table = pd.DataFrame(rows, columns=["covariates", "probability", "best_alone"])
     table = table.astype({"probability": float, "best_alone": float})
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -85,21 +85,21 @@ class PriorComparison(_Study):
         """Draw the AUC differences and the `top` covariates' inclusion on two axes; return them."""
         leading = _leading(self.inclusion, top)
         left, right = axes = _pair(ax, 1.6 + 0.36 * max(len(leading), len(self.table)))
+        marks = []
         for i, (name, row) in enumerate(self.table.iterrows()):
             style = {**plots().series_style(i), "linestyle": "none"}
             left.errorbar(row["auc_diff"], i, xerr=row["auc_diff_se"], **style)
             dodge = 0.5 * ((i + 0.5) / len(self.table) - 0.5)
-            right.plot(leading[name], np.arange(len(leading)) + dodge, markersize=5, **style)
+            marks += right.plot(leading[name], np.arange(len(leading)) + dodge, ms=5, **style)
+        names = [plain(name, 28) for name in self.table.index]
+        right.legend(marks, names, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
         left.axvline(0, color=plots()._GREY, linewidth=0.8, zorder=0)
         left.locator_params(axis="x", nbins=5)
         best = self.table["auc"].iloc[0]
         left.set_xlabel(f"Held-out AUC minus the best ({best:.3f})\n± 1 paired standard error")
         left.set_ylabel("Prior")
         right.set_ylabel("Covariate")
-        right.set(
-            xlabel="Inclusion probability\nEach prior has its mark from the left",
-            xlim=(-0.03, 1.03),
-        )
+        right.set(xlabel="Inclusion probability", xlim=(-0.03, 1.03))
         for axis, labels in ((left, self.table.index), (right, leading.index)):
             axis.set_yticks(range(len(labels)), [plain(label, 28) for label in labels])
             axis.set_ylim(len(labels) - 0.5, -0.5)

@@ -25,7 +25,8 @@ def test_effect_and_summary_match_the_score_draws(name):
     ranker, X, _ = mixed()
     draws = effect_draws(ranker, X, name)
     table, row = ranker.effect(name, X[name], ci_prob=0.8), ranker.summary().loc[str(name)]
-    expected = [draws.mean(axis=0), *np.quantile(draws, [0.1, 0.9], axis=0)]
+    mean, (lower, upper) = draws.mean(axis=0), np.quantile(draws, [0.1, 0.9], axis=0)
+    expected = [mean, np.minimum(lower, mean), np.maximum(upper, mean)]
     assert_allclose(table.T, expected, atol=1e-9)
     assert_allclose(row["importance"], draws.std(axis=1).mean(), atol=1e-9)
     assert row["inclusion"] == pytest.approx(np.mean(draws.std(axis=1) > 1e-9))
@@ -84,6 +85,17 @@ def test_if_included_leaves_out_the_zeros():
     assert 0 < ranker.inclusion_["x2"] < 1
     given = ranker.effect(2, if_included=True)["effect"]
     assert_allclose(given * ranker.inclusion_["x2"], ranker.effect("x2")["effect"], atol=1e-12)
+
+
+def test_a_band_holds_its_own_mean():
+    X, y = plain(80, 200)
+    ranker = quick(inverse_temperature=40).fit(X, y)
+    rare = ranker.inclusion_[ranker.inclusion_.between(0.001, 0.04)].index[0]
+    case = ranker.explain(X[0], None)
+    for table, mean in ((ranker.effect(rare), "effect"), (case, "contribution")):
+        assert table[mean].between(table["lower"], table["upper"]).all()
+    given = ranker.effect(rare, case["value"][rare], if_included=True)["effect"].item()
+    assert case["if_included"][rare] == pytest.approx(given)
 
 
 def test_top_models_add_up_to_the_inclusion():

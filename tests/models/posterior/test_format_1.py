@@ -48,3 +48,7 @@ def test_labels_and_parameters_stay_the_same(ranker):
     assert (ranker.classes_.tolist(), ranker.pos_label_) == (["ill", "well"], "ill")
     assert ranker.prior_ == ranker.prior == SpikeSlab(0.5, weights={"site": 2}, forced=["seen"])
     assert ranker.substitutes()["covariates"].map(set).tolist() == [{"dosé $", "copy"}]
+
+
+def test_discoveries_know_what_the_prior_forced(ranker):
+    assert ranker.discoveries().query("forced")["covariates"].tolist() == [("seen",)]

@@ -1,10 +1,12 @@
+import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from small_fits import ODD, empty, mixed
+from small_fits import ODD, empty, mixed, plain, quick
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +40,7 @@ def test_a_curve_shows_its_table_and_a_rug():
     heights = band.get_paths()[0].vertices[:, 1]
     assert (heights.min(), heights.max()) == (table["lower"].min(), table["upper"].max())
     assert_allclose([tick[0, 0] for tick in rug.get_segments()], np.sort(X[ODD]))
-    assert ax.get_xlabel() == r"é \$a_\$ <b>/x" and "<ill>" in ax.get_ylabel()
+    assert ax.get_xlabel() == r"é \$a_\$ <b>/x" and "class <ill>" in ax.get_ylabel()
 
 
 def test_dates_categories_and_missing():
@@ -49,7 +51,7 @@ def test_dates_categories_and_missing():
     assert "2021" in [label.get_text() for label in seen.get_xticklabels()]
     ((place, height),) = seen.lines[-1].get_xydata()
     assert place > max(dates.date2num(X["seen"].max()), *seen.get_xticks())
-    assert height == ranker.effect("seen")["effect"].iloc[-1]
+    assert height == ranker.effect("seen", if_included=True)["effect"].iloc[-1]
     levels = [label.get_text() for label in site.get_xticklabels()]
     assert levels == [r"\$b_\$", "c", "missing", "(missing)"]
 
@@ -58,7 +60,7 @@ def test_bars_show_their_tables():
     ranker, X, _ = mixed()
     for ax, lengths in [
         (ranker.plot_inclusion(), ranker.summary()["inclusion"]),
-        (ranker.plot_explanation(X.iloc[0]), ranker.explain(X.iloc[0])["contribution"]),
+        (ranker.plot_explanation(X.iloc[0]), ranker.explain(X.iloc[0])["contribution"][1:-1]),
     ]:
         assert_allclose([bar.get_width() for bar in ax.patches], lengths)
 
@@ -70,3 +72,29 @@ def test_a_bad_request_opens_no_figure():
     with pytest.raises(ValueError, match="must hold 3 axes"):
         ranker.plot_effects(top=3, ax=Figure().subplots(2))
     assert not plt.get_fignums()
+
+
+def test_a_doubtful_covariate_shows_its_shape_and_its_probability():
+    ranker = quick(inverse_temperature=10).fit(*plain())
+    ax, table = ranker.plot_effect(2), ranker.effect(2, if_included=True)
+    assert_allclose(ax.lines[-1].get_ydata(), table["effect"])
+    assert f"{ranker.inclusion_['x2']:.2f}" in ax.get_title() and "if included" in ax.get_title()
+
+
+def test_a_rare_level_with_a_large_effect_is_shown():
+    rng = np.random.default_rng(0)
+    site = np.r_[rng.choice([f"site {k}" for k in range(20)], 588), ["rare"] * 12]
+    y = (rng.random(600) < 0.15) | (site == "rare")
+    ax = quick().fit(pd.DataFrame({"site": site}), y).plot_effect("site")
+    assert "rare" in [label.get_text() for label in ax.get_xticklabels()]
+
+
+# ArviZ's own rank plot calls a deprecated xarray method.
+@pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")
+def test_arviz_passes_chains_that_agree_and_plots_their_pairs():
+    ranker = quick(inverse_temperature=60, draws=300).fit(*plain(80, 30))
+    assert ranker.inclusion_.nlargest(3).iloc[-1] < 0.5
+    axes = az.plot_rank(ranker.idata_, thin=True).viz["figure"].item().axes
+    verdicts = [text.get_text() for ax in axes for text in ax.texts]
+    assert len(verdicts) == 6 and not any(text.startswith("p=0.00") for text in verdicts)
+    assert az.plot_pair(ranker.idata_).viz["figure"].item().axes
