@@ -23,6 +23,8 @@ from ._posterior.scorecard import Scorecard
 from ._priors import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+from ._studies.panel import Panel
+from ._studies.validation import Validation, validate
 
 if TYPE_CHECKING:
     from ._inference.model import ranking_model
@@ -43,6 +45,7 @@ __all__ = [
     "Linear",
     "ModelJump",
     "OrdinalRanker",
+    "Panel",
     "PaperDictionary",
     "Prior",
     "PriorComparison",
@@ -51,6 +54,7 @@ __all__ = [
     "SurvivalRanker",
     "TemperaturePath",
     "Trigonometric",
+    "Validation",
     "certify",
     "compare_priors",
     "ranking_model",
@@ -58,6 +62,7 @@ __all__ = [
     "ranking_risk",
     "ranking_steps",
     "temperature_path",
+    "validate",
 ]
 
 

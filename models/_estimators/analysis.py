@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -279,16 +280,10 @@ class AnalysisMixin(ABC):
             inclusion = self.summary(top)["inclusion"]
             names = inclusion.index[: max(np.count_nonzero(inclusion), 1)]
         names = [names] if np.isscalar(names) else list(names)
-        if not names:
-            raise ValueError("names is empty; name at least one covariate, or leave it out.")
         for name in names:
             effects.find_column(self._fitted().schema, name)
-        axes = plots().panels(len(names), ax)
-        for name, panel in zip(names, axes, strict=True):
-            self.plot_effect(name, ci_prob=ci_prob, if_included=if_included, ax=panel)
-            if ax is None and not panel.get_subplotspec().is_first_col():
-                panel.set_ylabel("")
-        return axes
+        draw = partial(self.plot_effect, ci_prob=ci_prob, if_included=if_included)
+        return plots().grid([partial(draw, name) for name in names], ax)
 
     def plot_explanation(
         self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9, ax: "Axes | None" = None

@@ -142,10 +142,13 @@ class Ranker(AnalysisMixin, PriorParameters):
         self._fit_sample(
             self._read(X, y, groups=groups, sample_weight=sample_weight, strata=strata)
         )
+        self._warn_unless_converged()
+        return self
+
+    def _warn_unless_converged(self) -> None:
         if is_auto(self.draws) and not (diagnosis := self.diagnose()).converged:
             message = f"The sampling budget, or the memory, is spent. {diagnosis}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     @atomic_fit
     @interruptible()

@@ -1,6 +1,7 @@
 """Tables about the covariates: their summary, their effect curves and the models visited."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from concordant._table import Schema
 
 from .._support.checks import check_count, check_number
 from .diagnosis import inclusion_errors
-from .posterior import Posterior
+from .posterior import Posterior, part_of
 
 _MOST_POINTS = 1024
 _BAND_DRAWS = 4000
@@ -143,16 +144,8 @@ def _thin(knots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _read_values(schema: Schema, column: int, at: Any) -> np.ndarray:
     """Read values of one column by the rules that its table would be read by."""
-    name = schema.names[column]
-    alone = Schema(
-        (name,),
-        levels={0: schema.levels[column]} if column in schema.levels else {},
-        dates=frozenset([0] if column in schema.dates else []),
-        durations=frozenset([0] if column in schema.durations else []),
-        empty=frozenset([0] if column in schema.empty else []),
-        named=True,
-    )
-    return alone.read(pd.DataFrame({name: at if np.ndim(at) else [at]}))[:, 0]
+    alone = replace(part_of(schema, [column]), named=True, numbered=False)
+    return alone.read(pd.DataFrame({alone.names[0]: at if np.ndim(at) else [at]}))[:, 0]
 
 
 def top_models(posterior: Posterior, top: int | None) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Draw the ranker's tables."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -26,7 +27,7 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
     return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def panels(count: int, ax: Any) -> np.ndarray:
+def _panels(count: int, ax: Any) -> np.ndarray:
     """Return `count` axes: those given, or a new grid with one vertical scale."""
     if ax is not None:
         if np.size(ax) < count:
@@ -39,6 +40,27 @@ def panels(count: int, ax: Any) -> np.ndarray:
     for spare in grid[count:]:
         spare.remove()
     return grid[:count]
+
+
+def grid(draws: Sequence[Callable[..., Any]], ax: Any) -> np.ndarray:
+    """Call each of `draws` on axes of its own."""
+    if not draws:
+        raise ValueError("names is empty; name at least one covariate, or leave it out.")
+    axes = _panels(len(draws), ax)
+    for draw, panel in zip(draws, axes, strict=True):
+        draw(ax=panel)
+        if ax is None and not panel.get_subplotspec().is_first_col():
+            panel.set_ylabel("")
+    return axes
+
+
+def pair(ax: Any, width: float, height: float, purpose: str) -> Any:
+    """Return two axes: those given, or new ones side by side."""
+    if ax is None:
+        return plt.subplots(1, 2, figsize=(width, height), layout="constrained")[1]
+    if np.size(ax) != 2:
+        raise ValueError(f"ax must hold 2 axes, for {purpose}; got {np.size(ax)}.")
+    return np.ravel(ax)
 
 
 def effect(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
@@ -133,7 +155,7 @@ def inclusion(table: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def explanation(
-    table: pd.DataFrame, n_others: int, ci_prob: float, high: Any, ax: Axes | None
+    table: pd.DataFrame, n_others: int, ci_prob: float | None, high: Any, ax: Axes | None
 ) -> Axes:
     # The sum of thousands of small parts would dwarf every bar, so it goes in the title.
     shown, (baseline, others) = table.iloc[1:-1], table["contribution"].iloc[[0, -1]]
@@ -144,7 +166,7 @@ def explanation(
     ax.hlines(places, shown["lower"], shown["upper"], color="black", linewidth=1)
     ax.axvline(0, color="black", linewidth=0.8)
     label = f"Contribution towards {plain(high, 26)} (SDs of the score)"
-    label += f"\nLines: {100 * ci_prob:g}% intervals"
+    label += f"\nLines: {100 * ci_prob:g}% intervals" if ci_prob else ""
     if (doubtful := (shown["inclusion"] < 0.995).to_numpy()).any():
         ax.plot(shown["if_included"][doubtful], places[doubtful], "D", color="black", mfc="white")
         label += ". Diamonds: the contribution if included"
@@ -179,7 +201,7 @@ def roc(table: pd.DataFrame, auc: float, ci_prob: float, ax: Axes | None) -> Axe
 
 
 def kaplan_meier(table: pd.DataFrame, concordance: float, ax: Axes | None) -> Axes:
-    ax, last = _axes(ax, 5.5, 4), table.index.get_level_values("group").max()
+    ax, last = _axes(ax, 5.5, 4), int(table.index.get_level_values("group").max())
     for group, curve in table.groupby("group"):
         name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * (last > 1)
         label = f"Group {group}{name} ({curve['at_risk'].iloc[0]:.0f} rows)"

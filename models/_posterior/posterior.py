@@ -1,7 +1,7 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -94,9 +94,13 @@ class Posterior:
         low, high = (self.basis.knots[ends[important]] for ends in self.basis.extremes)
         return low, high, [self.names[j] for j in important], important
 
-    def read(self, X: Any) -> np.ndarray:
+    def cells(self, X: Any) -> np.ndarray:
         """Read from a user's table only the columns that were ever included."""
-        values = self.schema.read(X, self.basis.columns)
+        return self.schema.read(X, self.basis.columns)
+
+    def read(self, X: Any) -> np.ndarray:
+        """Return the `cells`, and warn if they are unlike the training rows'."""
+        values = self.cells(X)
         if len(self.basis):
             low, high, names, columns = self._guarded
             warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
@@ -198,6 +202,17 @@ class Posterior:
 
     def _indicators(self, j: int) -> np.ndarray:
         return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)
+
+
+def part_of(schema: Schema, columns: Any) -> Schema:
+    """Return the schema of a table that has only these columns."""
+    place = {int(j): i for i, j in enumerate(columns)}
+    kinds: dict[str, Any] = {
+        kind: frozenset(place[j] for j in getattr(schema, kind) if j in place)
+        for kind in ("dates", "durations", "empty", "ordered")
+    }
+    levels = {i: schema.levels[j] for j, i in place.items() if j in schema.levels}
+    return replace(schema, names=tuple(schema.names[j] for j in place), levels=levels, **kinds)
 
 
 def _without_ties(draws: xr.DataArray) -> xr.DataArray:

@@ -23,13 +23,7 @@ if TYPE_CHECKING:
 
 
 def _pair(ax: Any, height: float) -> Any:
-    import matplotlib.pyplot as plt
-
-    if ax is None:
-        return plt.subplots(1, 2, figsize=(10, height), layout="constrained")[1]
-    if np.size(ax) != 2:
-        raise ValueError(f"ax must hold 2 axes, for the AUC and the inclusion; got {np.size(ax)}.")
-    return np.ravel(ax)
+    return plots().pair(ax, 10, height, "the AUC and the inclusion")
 
 
 def _leading(inclusion: pd.DataFrame, top: int) -> pd.DataFrame:

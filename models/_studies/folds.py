@@ -20,7 +20,7 @@ from .._support.checks import check_count, is_auto
 
 type Fold = tuple[np.ndarray, np.ndarray]
 
-_RANKERS: dict[type, type[Ranker]] = {
+RANKERS: dict[type, type[Ranker]] = {
     Classes: GibbsRanker,
     Amounts: OrdinalRanker,
     Survival: SurvivalRanker,
@@ -29,13 +29,15 @@ _RANKERS: dict[type, type[Ranker]] = {
 # sooner the more rows there are. Its draws a chain are this many over the rows, within bounds.
 _FOLD_WORK, _FOLD_DRAWS = 30_000, (20, 100)
 _FOLD_CHAINS, _FOLD_WARM_UP = 2, 40
+# The shapes of single effects, which a panel is made of, take this many times the draws.
+_FOR_SHAPES = 2
 
 
 def read_for(ranker: Ranker | None, X: Any, y: Any, **rows: Any) -> tuple[Ranker, Sample]:
     """Read the data once, as `ranker` would. Without one, take the default ranker for `y`."""
     if ranker is None:
         sample = read_sample(X, y, infer_scale, **rows)
-        return _RANKERS[type(sample.scale)](), sample
+        return RANKERS[type(sample.scale)](), sample
     if not isinstance(ranker, Ranker):
         raise ValueError(f"ranker must be one of concordant's rankers, or None; got {ranker!r}.")
     learn: Any = ranker._learn_scale
@@ -80,3 +82,11 @@ def shortened(ranker: Ranker, n_train: int, n_rows: int) -> Ranker:
         # lambda counts rows' worth of evidence, so it shrinks with them.
         ranker.set_params(inverse_temperature=ranker.inverse_temperature * n_train / n_rows)
     return ranker
+
+
+def scouting(ranker: Ranker, n_train: int, n_rows: int, seed: Any, shapes: bool = False) -> Ranker:
+    """Return a silent, `shortened` copy for one of many folds, whose errors average out."""
+    short = shortened(ranker, n_train, n_rows)
+    if is_auto(ranker.draws):
+        short.set_params(**{"draws": _FOR_SHAPES * int(short.draws)} if shapes else {"chains": 1})
+    return short.set_params(random_state=seed, progressbar=False)

@@ -9,7 +9,7 @@ from concordant._limits import get_memory_limit, set_memory_limit
 if TYPE_CHECKING:
     from concordant import combiners, models
     from concordant.combiners import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
-    from concordant.models import GibbsRanker, OrdinalRanker, SurvivalRanker
+    from concordant.models import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
 
 __version__ = version("concordant")
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "ConsensusRegressor",
     "GibbsRanker",
     "OrdinalRanker",
+    "Panel",
     "SurvivalRanker",
     "combiners",
     "get_memory_limit",
@@ -32,6 +33,7 @@ _HOMES = {
     "ConsensusRegressor": "combiners",
     "GibbsRanker": "models",
     "OrdinalRanker": "models",
+    "Panel": "models",
     "SurvivalRanker": "models",
 }
 

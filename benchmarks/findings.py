@@ -1,0 +1,164 @@
+"""Whether a paper can rest on `validate`, `discoveries` and `Panel`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import norm, rankdata
+
+from benchmarks.data import WIDE, NeedsData, folds, load
+from benchmarks.timing import timed
+from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
+from concordant.models import validate
+
+SHORT = {"draws": 150, "chains": 2, "tune": 40, "progressbar": False}
+# Rows and columns, and the repeats of each signal.
+SHAPES = {(50, 20): 8, (150, 20): 8, (500, 20): 8, (50, 500): 8, (150, 500): 8, (500, 600): 2}
+SIGNALS = ("none", "three effects", "many effects")
+OUTCOMES = ("classes", "times", "classes", "grouped classes", "classes", "grades")
+# The tables into which effects are planted, and how many of their rows are taken.
+HOSTS = {"gravier_breast": 168, "arcene": 200, "dbcd": 252}
+ALL_WIDE = [*WIDE, "gevers_ileum", "hmp_sex", "kostic_tumour", "qin_diabetes", "relathe"]
+
+
+def simulate(n: int, d: int, signal: str, outcome: str, rng: np.random.Generator) -> tuple:
+    """Return X, y and the groups. Columns are correlated in runs of ten, and rows in a group."""
+    groups = np.arange(n) // 2 if outcome == "grouped classes" else np.arange(n)
+    X = 0.8 * rng.standard_normal((n, d))[groups]
+    X += 0.6 * rng.standard_normal((n, d // 10)).repeat(10, axis=1)
+    latent = rng.logistic(size=n)[groups]
+    if signal == "three effects":
+        latent += 1.5 * X[:, 0] - X[:, 10] + 1.5 * (np.abs(X[:, 19]) - 0.8)
+    elif signal == "many effects":
+        latent += X[:, :100].sum(axis=1) * np.sqrt(1 / min(d, 100))
+    if outcome == "times":
+        time, end = np.exp(-latent), np.exp(rng.normal(1, 2, n))
+        return X, pd.DataFrame({"time": np.minimum(time, end), "event": time < end}), groups
+    return X, np.digitize(latent, [-1, 0, 1]) if outcome == "grades" else latent > 0.5, groups
+
+
+def trial(n: int, d: int, signal: str, seed: int) -> tuple[Any, float]:
+    """Return one simulation's validation, and the true performance of the fit to all its rows."""
+    rng = np.random.default_rng([n, d, SIGNALS.index(signal), seed])
+    outcome = OUTCOMES[seed % len(OUTCOMES)]
+    kind = {"times": SurvivalRanker, "grades": OrdinalRanker}.get(outcome, GibbsRanker)
+    X, y, groups = simulate(n, d, signal, outcome, rng)
+    result = validate(kind(), X, y, groups, seed, progressbar=False)
+    if signal == "none":
+        return result, 0.5
+    ranker = kind(random_state=seed, **SHORT).fit(X, y, groups=groups)
+    return result, ranker.score(*simulate(4000, d, signal, outcome, rng)[:2])
+
+
+def tabulate(trials: dict[tuple, tuple[Any, float]]) -> pd.DataFrame:
+    runs = pd.DataFrame(
+        [(f"{n} x {d}", s, *r.interval, r.score, t) for (n, d, s, _), (r, t) in trials.items()],
+        columns=["shape", "signal", "lower", "upper", "score", "truth"],
+    )
+
+    def describe(own: pd.DataFrame) -> dict[str, float]:
+        error = own["score"] - own["truth"]
+        return {
+            "simulations": len(own),
+            "covered": own["truth"].between(own["lower"], own["upper"]).mean(),
+            "mean error": error.mean(),
+            "mean width": (own["upper"] - own["lower"]).mean(),
+            "3.92 x RMS error": 3.92 * np.sqrt((error**2).mean()),
+        }
+
+    parts = [*runs.groupby("shape", sort=False), *runs.groupby("signal", sort=False), ("all", runs)]
+    return pd.DataFrame({name: describe(own) for name, own in parts}).T.round(3)
+
+
+def coverage(data: Path | None, quick: bool) -> pd.DataFrame:
+    """How often the interval of `validate` holds the true performance of the fit to all rows.
+
+    The truth is that of a fit with two chains of 150 draws, on 4,000 new rows. Repeats take turns
+    among classes, censored times, classes in groups of two rows, and four grades. An interval that
+    knew the error's spread would be 3.92 times its root mean square wide.
+    """
+    shapes = {(50, 20): 1} if quick else SHAPES
+    plan = [(*x, signal, k) for x, n in shapes.items() for signal in SIGNALS for k in range(n)]
+    return tabulate({setting: trial(*setting) for setting in plan})
+
+
+def validation_cost(data: Path | None, quick: bool) -> pd.DataFrame:
+    """CPU seconds of a default fit and of `validate`, on one simulation with three effects."""
+    ranker, rows = GibbsRanker(random_state=0, progressbar=False), {}
+    for n, d in [(50, 20), *([(50, 20)] if quick else SHAPES)]:  # The first run only warms up.
+        X, y, _ = simulate(n, d, SIGNALS[1], "classes", np.random.default_rng(0))
+        one = timed(partial(ranker.fit, X, y))[1]
+        whole = timed(partial(validate, ranker, X, y, random_state=0, progressbar=False))[1]
+        rows[f"{n} x {d}"] = {"fit": one, "validate": whole, "ratio": whole / one}
+    return pd.DataFrame(rows).T.round(1)
+
+
+def plant(host: np.ndarray, n: int, strength: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Take 1,000 real columns, and give the first three a straight effect and the fourth a U."""
+    rng = np.random.default_rng(seed)
+    X = host[np.ix_(rng.permutation(len(host))[:n], rng.permutation(host.shape[1])[:1000])]
+    z = norm.ppf((rankdata(X[:, :4], axis=0) - 0.5) / n)
+    z[:, 3] = np.abs(z[:, 3])
+    effects = (z - z.mean(axis=0)) / z.std(axis=0)
+    return X, strength * effects @ [1, -1, 1, 1] + rng.logistic(size=n) > 0
+
+
+def read_host(data: Path | None, name: str) -> np.ndarray:
+    if data is None:
+        raise NeedsData(name)
+    table = pd.read_csv(data / f"{name}.csv.gz")
+    X = table.drop(columns=["target", "time", "event"], errors="ignore").to_numpy(float)
+    return X[:, np.mean(X == X.min(axis=0), axis=0) < 0.5]
+
+
+def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
+    """`discoveries(fdr=0.1)` with four effects planted in 1,000 real columns of 168 to 252 rows.
+
+    Each effect's standard deviation, in log odds, is the strength; with none, the outcome is
+    unrelated to X, as if shuffled. A finding is true if it holds a planted column. Fits have two
+    chains of 300 draws and are otherwise automatic.
+    """
+    hosts, rows = [(read_host(data, name), n) for name, n in HOSTS.items()], []
+    for strength in (0.0, 1.0, 1.5):
+        for seed in range(1 if quick else 18):
+            ranker = GibbsRanker(random_state=seed, **SHORT | {"draws": 300})
+            ranker.fit(*plant(*hosts[seed % len(hosts)], strength, seed))
+            planted = {"x0", "x1", "x2", "x3"} if strength else set()
+            found = list(map(set, ranker.discoveries(0.1)["covariates"]))
+            rows.append(
+                {
+                    "strength": strength,
+                    "fits with a finding": bool(found),
+                    "false share": sum(not names & planted for names in found) / (len(found) or 1),
+                    "power": len(planted & set().union(*found)) / 4 if strength else np.nan,
+                    "covariates a finding": np.mean(list(map(len, found))) if found else np.nan,
+                }
+            )
+    return pd.DataFrame(rows).groupby("strength").mean().round(3)
+
+
+def panels(data: Path | None, quick: bool) -> pd.DataFrame:
+    """Five-fold AUC of a panel of ten and of its whole ranker, with four chains of 300 draws."""
+    rows = {}
+    for name in ALL_WIDE[:1] if quick else ALL_WIDE:
+        X, y = (part.to_numpy() for part in load(data, name))
+        scores = []
+        for train, test in folds(y):
+            panel = Panel(GibbsRanker(draws=300, tune=40, random_state=0, progressbar=False))
+            # The AUC does not depend on the calibration, which would double the time.
+            panel._fit_sample(panel.ranker._read(X[train], y[train]), calibrate=False)
+            scores.append([model.score(X[test], y[test]) for model in (panel, panel.ranker_)])
+        rows[name] = np.mean(scores, axis=0)
+    table = pd.DataFrame(rows, index=["panel of ten", "whole ranker"]).T
+    table.loc["mean"] = table.mean()
+    return table.round(3)
+
+
+SUITES = {
+    "coverage": coverage,
+    "validation_cost": validation_cost,
+    "discoveries": discoveries,
+    "panels": panels,
+}

@@ -1,0 +1,120 @@
+"""A few covariates whose mean effects, each scaled up or down, reproduce a posterior's score."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import cholesky, solve_triangular
+from scipy.optimize import nnls
+from scipy.sparse import csr_array
+
+from concordant._containers import as_table, column_labels
+from concordant._table import ReadTable
+from concordant._text import quote
+
+from .._outcomes.scale import evidence_weights
+from .._risk.outcome import Response
+from .._support.arrays import ranges
+from .draws import Draws, Run
+from .posterior import Posterior, part_of
+
+_MOST_ROWS = 5000
+# Effects correlate by chance over few rows, so the correlations are shrunk as if this many more
+# rows had shown none. A ridge of this share of that shrinkage spreads the weight over stand-ins.
+_UNCORRELATED_ROWS, _RIDGE = 100, 0.25
+# A covariate must add this share of the score's variance, and so be more than rounding.
+_LEAST_GAIN = 1e-9
+
+
+class PanelPosterior(Posterior):
+    """One score of a few columns, which finds them in any table that has them."""
+
+    def cells(self, X: Any) -> np.ndarray:
+        schema, columns = self.schema, self.basis.columns
+        if isinstance(X, ReadTable) or not columns.size:
+            return super().cells(X) if columns.size else np.empty((len(X), 0))
+        table = as_table(X)
+        labels = column_labels(table)
+        if labels == list(range(table.shape[1])) and not schema.numbered:
+            labels = None
+        if labels is not None and schema.named:
+            names = pd.Index(map(str, labels))
+            if lacking := [name for name in self.names if name not in names]:
+                raise ValueError(f"X lacks the panel's column {quote(lacking, most=10)}.")
+            places = names.get_indexer_for(self.names).tolist()
+            table = table.iloc[:, places] if isinstance(table, pd.DataFrame) else table[:, places]
+        elif table.shape[1] != columns.size:
+            return super().cells(table)
+        return part_of(schema, columns).read(table)
+
+
+class Projection:
+    """The order in which covariates join a panel: the forced ones, then each that helps most."""
+
+    def __init__(
+        self, posterior: Posterior, table: ReadTable, response: Response, forced: Any, most: int
+    ) -> None:
+        rows = np.arange(0, len(response), -(-len(response) // _MOST_ROWS))
+        self.posterior, response = posterior, response.take(rows)
+        blocks = posterior.row_blocks(posterior.cells(table)[rows], len(posterior.basis))
+        self.effects = np.vstack([posterior.contributions(block) for block in blocks])
+        weight = evidence_weights(response)
+        self.shrinkage = _UNCORRELATED_ROWS / (_UNCORRELATED_ROWS + weight.sum())
+        # Only differences within a stratum rank anything.
+        stratum = np.unique(response.stratum, return_inverse=True)[1]
+        shares = weight / np.bincount(stratum, weight)[stratum]
+        means = csr_array((shares, (stratum, np.arange(rows.size)))) @ self.effects
+        centred = (self.effects - means[stratum]) * np.sqrt(weight / weight.sum())[:, None]
+        self.sizes = np.linalg.norm(centred, axis=0)
+        self.sizes[self.sizes < 1e-12] = 0
+        self.standard = centred / np.where(self.sizes > 0, self.sizes, np.inf)
+        with_score = self.standard.T @ centred.sum(axis=1)
+        self.target = (1 - self.shrinkage) * with_score + self.shrinkage * self.sizes
+        self.order = self._choose([j for j, x in enumerate(posterior.names) if x in forced], most)
+
+    def _correlations(self, chosen: list[int]) -> np.ndarray:
+        """Those of every covariate with the chosen ones, shrunk, and with the ridge."""
+        found = (1 - self.shrinkage) * self.standard.T @ self.standard[:, chosen]
+        found[chosen, np.arange(len(chosen))] = 1 + _RIDGE * self.shrinkage
+        return found
+
+    def _choose(self, forced: list[int], most: int) -> list[int]:
+        # A Cholesky factorisation, in which each pivot explains the most of what is left.
+        order: list[int] = []
+        left, factor = self.target.copy(), np.zeros((0, self.sizes.size))
+        variance = np.full(left.size, 1 + _RIDGE * self.shrinkage)
+        while len(order) < min(most, left.size):
+            gain = np.maximum(left, 0) ** 2 / variance
+            if len(order) >= len(forced) and gain.max() <= _LEAST_GAIN * self.target @ self.sizes:
+                break
+            j = forced[len(order)] if len(order) < len(forced) else int(gain.argmax())
+            row = (self._correlations([j])[:, 0] - factor[:, j] @ factor) / np.sqrt(variance[j])
+            left, variance = left - row * left[j] / row[j], variance - row**2
+            factor, variance[j] = np.vstack([factor, row]), np.inf
+            order.append(j)
+        return order
+
+    def factors(self, size: int) -> np.ndarray:
+        """What to multiply each covariate's mean effect by, for a score of unit variance.
+
+        No factor is negative, so every effect keeps the direction that the posterior gave it.
+        """
+        chosen, factors = self.order[:size], np.zeros(self.sizes.size)
+        if chosen := [j for j in chosen if self.sizes[j]]:
+            root = cholesky(self._correlations(chosen)[chosen])
+            wanted = solve_triangular(root, self.target[chosen], trans="T")
+            factors[chosen] = nnls(root, wanted)[0] / self.sizes[chosen]
+        return factors / ((self.effects @ factors).std() or 1.0)
+
+    def panel(self, size: int, forced: Any) -> PanelPosterior:
+        """Return the score as a posterior of one draw."""
+        whole, factors = self.posterior, self.factors(size)
+        kept = np.array(
+            sorted(j for j in self.order[:size] if factors[j] or whole.names[j] in forced), np.intp
+        )
+        basis, widths = whole.basis.select(kept), np.diff(whole.basis.start)[kept]
+        values = whole.mean[ranges(whole.basis.start[kept], widths)] * factors[kept].repeat(widths)
+        draws = Draws(1, basis.start, np.array([kept.size]), np.arange(kept.size), values)
+        run = Run(draws, np.full((1, 1), np.nan), np.zeros((1, 1, 0)), np.zeros(0, np.intp), {})
+        return PanelPosterior(**replace(whole, basis=basis, run=run, signal=None).__getstate__())
