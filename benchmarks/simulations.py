@@ -37,3 +37,26 @@ def paper_chance(X: np.ndarray) -> np.ndarray:
 def paper_sample(n: int, rng: np.random.Generator) -> Sample:
     X = rng.random((n, 10))
     return X, rng.random(n) < paper_chance(X)
+
+
+def diffuse_truth(n: int, d: int, seed: int) -> Sample:
+    """Covariates driven by ten hidden factors, two of which set the log odds."""
+    rng = np.random.default_rng(seed)
+    factors = rng.standard_normal((n, 10))
+    X = factors[:, np.arange(d) % 10] * rng.uniform(0, 0.5, d) + rng.standard_normal((n, d))
+    return X, rng.random(n) < expit(2 * factors[:, 0] + factors[:, 1])
+
+
+def discrete_truth(n: int, d: int, seed: int) -> Sample:
+    """Correlated codes from 0 to 2, of which a fifth matter, from strongly to faintly."""
+    rng = np.random.default_rng(seed)
+    X = np.digitize(sparse_truth(n, d, seed, correlation=0.6)[0], [0.3, 1.3]).astype(float)
+    log_odds = X[:, ::5] @ (1.2 * 0.7 ** np.arange(len(X.T[::5])))
+    return X, rng.random(n) < expit(log_odds - log_odds.mean() - 1)
+
+
+def dominant_truth(n: int, d: int, seed: int) -> Sample:
+    """One covariate nearly separates the classes, and a second adds a little."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, d))
+    return X, rng.random(n) < expit(7 * X[:, 0] + 0.5 * X[:, 1])

@@ -1,4 +1,4 @@
-"""Quick fits that the tests of effects, plots and saving share. Tests must not change them."""
+"""Quick fits that several tests share. Tests must not change them."""
 
 from functools import cache
 
@@ -7,8 +7,15 @@ import pandas as pd
 
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab
+from concordant.models._outcomes.reading import infer_scale
+from concordant.models._problem.problem import Choices, build_problem, read_sample
 
 ODD = "é $a_$ <b>/x"
+
+
+def problem_of(X, y, *choices, groups=None, sample_weight=None, strata=None, **named):
+    rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
+    return build_problem(read_sample(X, y, infer_scale, **rows), Choices(*choices, **named))
 
 
 def quick(**changes):

@@ -17,12 +17,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-PACKAGES = ["concordant", "concordant.models", "concordant.combiners"]
-MODULES = PACKAGES + [
+MODULES = [
     module.name
-    for package in PACKAGES
-    for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
-    if not module.ispkg
+    for module in pkgutil.walk_packages(import_module("concordant").__path__, "concordant.")
+] + [
+    name
+    for half in ("concordant.models", "concordant.combiners")
+    for name in (
+        half,
+        *(x.name for x in pkgutil.walk_packages(import_module(half).__path__, f"{half}.")),
+    )
 ]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

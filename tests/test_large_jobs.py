@@ -19,8 +19,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from concordant import ConsensusRegressor, GibbsRanker
 from concordant._progress import progress_bar
-from concordant.models import SpikeSlab, _runner, compare_priors
-from concordant.models._threads import count_threads
+from concordant.models import SpikeSlab, compare_priors
+from concordant.models._inference import chain
+from concordant.models._support.threads import count_threads
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(80, 5))
@@ -34,14 +35,14 @@ def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypat
     # A shell starts background jobs with Ctrl-C ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    compress, calls = _runner._compress, iter(range(10**9))
+    compress, calls = chain._compress, iter(range(10**9))
 
     def interrupting(*args):
         if next(calls) == 50:
             os.kill(os.getpid(), signal.SIGINT)
         return compress(*args)
 
-    monkeypatch.setattr(_runner, "_compress", interrupting)
+    monkeypatch.setattr(chain, "_compress", interrupting)
     children, ranker = (
         set(multiprocessing.active_children()),
         GibbsRanker(draws=10**5, n_jobs=n_jobs),

@@ -1,5 +1,6 @@
 """Run the notebooks. As a script, this file runs those given, or all, and saves their outputs."""
 
+import runpy
 import sys
 import tempfile
 from pathlib import Path
@@ -51,6 +52,12 @@ def test_its_saved_outputs_are_whole_clean_and_small(path):
     assert notebook.metadata.kernelspec.name == "python3"
     assert str(ROOT) not in path.read_text(encoding="utf-8")
     assert path.stat().st_size < MOST_BYTES
+
+
+def test_the_quickstart_ranks_held_out_patients(capsys):
+    found = runpy.run_path(str(ROOT / "notebooks" / "quickstart.py"))
+    assert found["ranker"].score(found["X_test"], found["y_test"]) > 0.8
+    assert "Converged." in capsys.readouterr().out
 
 
 if __name__ == "__main__":

@@ -26,6 +26,29 @@ def sorted_risk(score, y):
     return 2 * wrong / (y.size * (y.size - 1))
 
 
+def pair_weights(value, censored=None, weight=None, strata=None):
+    """For each (i, j), the weight with which row i should outscore row j, by a plain loop.
+
+    For survival, `value` is minus the time. The weights are scaled to add up to L_n.
+    """
+    n = len(value)
+    censored, strata = (np.zeros(n) if x is None else x for x in (censored, strata))
+    weight, pairs, total = np.ones(n) if weight is None else weight, np.zeros((n, n)), 0.0
+    for i, j in itertools.permutations(range(n), 2):
+        if strata[i] == strata[j]:
+            total += weight[i] * weight[j]
+            if not censored[i] and (value[i] > value[j] or (value[i] == value[j] and censored[j])):
+                pairs[i, j] = weight[i] * weight[j]
+    return 2 * pairs / (total or 1)
+
+
+def pair_risk(score, pairs):
+    """L_n from `pair_weights`, for scores along the last axis."""
+    high, low = np.nonzero(pairs)
+    above, below = score[..., high], score[..., low]
+    return ((above < below) + (above == below) / 2) @ pairs[high, low]
+
+
 def tiny_problem(n=36, d=4, seed=5, signal=2.5):
     """Correlated columns, a clipped one and a binary one, so that scores tie."""
     rng = np.random.default_rng(seed)
@@ -48,7 +71,10 @@ class Exact(NamedTuple):
 
 
 def enumerate_posterior(X, y, temperature, mass, df=None, draws=40_000):
-    """List every model, and weight prior draws within each: uniform on the ball, or t blocks."""
+    """List every model, and weight prior draws within each: uniform on the ball, or t blocks.
+
+    `y` holds two classes, or is a matrix from `pair_weights`.
+    """
     rng = np.random.default_rng(0)
     terms = np.stack([f(X) for f in FUNCTIONS], axis=2)
     d, width = terms.shape[1:]
@@ -62,7 +88,9 @@ def enumerate_posterior(X, y, temperature, mass, df=None, draws=40_000):
         if m.any():
             radius = rng.random(draws) ** (1 / (m.sum() * width))
             theta *= (radius / np.sqrt((theta**2).sum(axis=(1, 2))))[:, None, None]
-        risk = sorted_risk(np.einsum("ijk,sjk->si", terms, theta), y)
+        risk = (pair_risk if y.ndim == 2 else sorted_risk)(
+            np.einsum("ijk,sjk->si", terms, theta), y
+        )
         evidence.append(logsumexp(-temperature * risk) - np.log(draws))
         weight = np.exp(-temperature * (risk - risk.min()))
         risks.append(weight @ risk / weight.sum())

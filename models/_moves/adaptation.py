@@ -41,6 +41,7 @@ SCHEDULE = (
     Review(at=0.55, new_curvature=True, settled=True),
     Review(at=0.85, new_curvature=True, settled=True),
 )
+_LONGEST_STAGE = np.diff([review.at for review in SCHEDULE]).max()
 # Lambda starts at this share of itself, so that chains part ways, and is whole at this progress.
 _WARM_START, _COOLED = 0.25, 0.15
 # Until this progress, a leap that lowers the risk is always taken.
@@ -213,9 +214,8 @@ class Adaptation:
         self.visits[active] += 1
         self.moments[0, terms] += theta[terms]
         self.moments[1, terms] += theta[terms] ** 2
-        # No stage is longer than the one that ends on arriving.
         wanted = _SURROGATE_DRAWS if _leaps_pay(target) else _PROSPECT_DRAWS
-        if self.iteration % math.ceil(_ARRIVED * length / wanted) == 0:
+        if self.iteration % math.ceil(_LONGEST_STAGE * length / wanted) == 0:
             self.window.append((included.copy(), theta.copy()))
         if self.iteration > math.ceil(SCHEDULE[-1].at * length):
             self.window = []

@@ -6,18 +6,18 @@ import pytest
 from numpy.polynomial.legendre import Legendre as Polynomial
 from scipy.interpolate import BSpline
 from scipy.stats import rankdata
+from small_fits import problem_of
 
 from concordant.models import BSplines, Legendre, SpikeSlab, Trigonometric
-from concordant.models._chain import additive_score
-from concordant.models._problem import build_problem
+from concordant.models._design.score import additive_score
 
 RNG = np.random.default_rng(0)
 SKEWED = RNG.lognormal(size=120)
-NAMES = ["auto", "linear", "trigonometric", "paper", "bspline"]
+NAMES = ["auto", "legendre", "linear", "trigonometric", "paper", "bspline"]
 
 
 def terms_of(X, dictionary="legendre", at=None):
-    problem = build_problem(X, np.arange(len(X)) % 2, dictionary, SpikeSlab(), 1.0)
+    problem = problem_of(X, np.arange(len(X)) % 2, dictionary, SpikeSlab(), 1.0)
     values = problem.schema.read(X if at is None else at, problem.basis.columns)
     return problem.basis.terms(values, problem.schema.names)
 
@@ -74,11 +74,11 @@ def test_the_sampler_and_prediction_use_the_same_terms(dictionary, seed):
             "shares a table": rng.normal(size=n),
         }
     )
-    problem = build_problem(X, rng.random(n) < 0.5, dictionary, SpikeSlab(), 1.0)
+    problem = problem_of(X, rng.random(n) < 0.5, dictionary, SpikeSlab(), 1.0)
     values, theta = problem.schema.read(X), rng.normal(size=problem.design.start[-1])
     score = additive_score(problem.design, np.ones(6, dtype=np.int8), theta)
     terms = problem.basis.terms(values, X.columns)
-    np.testing.assert_allclose((terms @ theta)[problem.order], score - score.mean(), atol=1e-5)
+    np.testing.assert_allclose((terms @ theta)[problem.rows], score - score.mean(), atol=1e-5)
     kept = np.array([5, 2, 4])
     subset = problem.basis.select(kept).terms(values[:, kept], X.columns)
     blocks = np.split(terms, problem.basis.start[1:-1], axis=1)
@@ -98,12 +98,21 @@ def test_values_outside_the_training_data_follow_the_documented_rules():
 def test_many_distinct_values_share_levels_but_a_common_one_keeps_its_own():
     x = RNG.normal(size=6000)
     x[:2000], x[-50:] = 0.3, np.nan
-    problem = build_problem(x[:, None], np.arange(6000) % 2, "auto", SpikeSlab(), 1.0)
+    problem = problem_of(x[:, None], np.arange(6000) % 2, "auto", SpikeSlab(), 1.0)
     knots, share, _ = problem.basis.at_levels(0)
     assert 500 < knots.size <= 1026
     assert (np.diff(knots[:-1]) > 0).all()
     assert share[knots == 0.3] == 2000 / 6000
     assert share[-1] == 50 / 6000
+
+
+@pytest.mark.parametrize("common", [0.0, np.nan])
+@pytest.mark.parametrize("distinct", [1023, 1100, 5000])
+def test_a_mostly_zero_or_missing_column_keeps_its_shape(common, distinct):
+    x = np.r_[np.full(100_000 - distinct, common), RNG.lognormal(size=distinct)]
+    knots = problem_of(x[:, None], np.arange(x.size) % 2, "linear", SpikeSlab(), 1.0).basis.knots
+    assert 500 < knots.size < 1030
+    assert (np.nanmin(knots), np.nanmax(knots)) == (np.nanmin(x), np.nanmax(x))
 
 
 def test_a_rare_value_gets_no_huge_term():

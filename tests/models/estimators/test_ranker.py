@@ -15,14 +15,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from truth import FUNCTIONS, tiny_problem
+from truth import tiny_problem
 
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, ModelJump, SpikeSlab
-from concordant.models._calibration import held_out_scores
-from concordant.models._draws import Draws
-from concordant.models._sampling import sample_chains
-from concordant.models._verdict import judge
+from concordant.models._inference import chain, rounds
+from concordant.models._posterior.diagnosis import judge
+from concordant.models._posterior.draws import Draws
 
 
 def sparse_truth(n, d, seed=0):
@@ -104,26 +103,6 @@ def test_noise_gives_modest_probabilities_and_selects_nothing():
     assert narrow.inclusion_.max() < 0.5
 
 
-def test_reweighting_matches_leaving_a_row_out():
-    X, y = tiny_problem()
-    options = {"dictionary": FUNCTIONS, "prior": SpikeSlab(0.9), "random_state": 0, "draws": 1500}
-    whole = GibbsRanker(inverse_temperature=150.0, **options).fit(X, y)
-    problem = whole._problem
-    run = sample_chains(
-        whole.model_, draws=1500, tune=50, chains=4, budget=1, n_jobs=1,
-        rng=np.random.default_rng(0), progressbar=False,
-    )  # fmt: skip
-    estimate = held_out_scores(problem, run.draws)
-    shift = estimate - (whole.score_samples(X) - whole._posterior.offset)[problem.order]
-    place = np.abs(shift).argmax()
-    rest = np.delete(np.arange(36), row := problem.order[place])
-    without = GibbsRanker(inverse_temperature=150 * 34 / 36, **options).fit(X[rest], y[rest])
-    scores = without.score_draws(X, None)
-    refitted = ((scores[:, row] - scores.mean(axis=1)) / scores.std(axis=1)).mean()
-    assert abs(shift[place]) > 0.15
-    assert estimate[place] == pytest.approx(refitted, abs=0.06)
-
-
 @pytest.mark.parametrize("n", [80, 3000])
 def test_two_copies_of_a_column_share_the_inclusion(n):
     X, y = sparse_truth(n, 12)
@@ -147,7 +126,7 @@ def test_chains_stuck_in_different_modes_fail_the_verdict():
 def test_a_spent_budget_warns_once_and_explicit_draws_are_obeyed():
     X, y = sparse_truth(60, 300)
     frozen = {"inverse_temperature": 1e5, "prior": SpikeSlab(0.05), "random_state": 0}
-    with pytest.warns(ConvergenceWarning, match="budget is spent") as caught:
+    with pytest.warns(ConvergenceWarning, match="budget, or the memory, is spent") as caught:
         ranker = GibbsRanker(budget=1.5, **frozen).fit(X, y)
     assert len(caught) == 1
     assert ranker.idata_.posterior.sizes["draw"] == 450
@@ -172,6 +151,34 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
     assert roc_auc_score(y, ranker.score_samples(X)) == ranker.score(X, labels) > 0.9
     assert (ranker.predict(X) == labels).mean() > 0.8
     assert cross_val_score(ranker, X, labels, cv=2, scoring="roc_auc").min() > 0.8
+
+
+def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
+    X, y = sparse_truth(60, 12)
+    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": 3}
+    whole, factors, thin = GibbsRanker(**settings).fit(X, y), [], chain.Sampler.thin
+    monkeypatch.setattr(rounds, "_MOST_DRAWS", 1200)
+    monkeypatch.setattr(chain.Sampler, "thin", lambda *args: (factors.append(args[1]), thin(*args)))
+    with pytest.warns(ConvergenceWarning):  # 1,200 draws cannot pin down an even chance.
+        thinned = GibbsRanker(budget=8, **settings).fit(X, y)
+    assert max(factors) > 1
+    assert thinned.idata_.posterior.sizes["draw"] <= 300 < whole.idata_.posterior.sizes["draw"]
+    np.testing.assert_allclose(thinned.inclusion_, whole.inclusion_, atol=0.06)
+
+
+def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
+    extend = chain.Sampler.extend
+
+    def failing(self, draws):
+        if self.records:
+            raise MemoryError
+        extend(self, draws)
+
+    monkeypatch.setattr(chain.Sampler, "extend", failing)
+    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=3)
+    with pytest.warns(ConvergenceWarning, match="memory"):
+        ranker.fit(*sparse_truth(60, 12))
+    assert ranker.idata_.posterior["risk"].shape == (4, 300)
 
 
 def test_a_later_round_carries_on_where_the_first_stopped():

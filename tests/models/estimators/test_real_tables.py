@@ -119,7 +119,7 @@ ENTRIES = {
 }
 BAD = {
     "one class": (TABLE, np.ones(90), "one class"),
-    "three classes": (TABLE, np.arange(90) % 3, "3 classes"),
+    "three classes": (TABLE, np.resize(["a", "b", "c"], 90), "3 classes|no order"),
     "missing label": (TABLE, np.r_[np.nan, Y[1:]], "y is missing"),
     "infinite": (TABLE.assign(dose=np.r_[np.inf, np.ones(89)]), Y, "infinite.*'dose'"),
     "lengths": (TABLE, Y[1:], "90 rows.*89"),

@@ -137,3 +137,27 @@ def test_restoring_the_state_replays_the_steps_and_inputs_are_untouched():
     assert equal_dataclass_values(walk(point), first)
     assert equal_dataclass_values(step.sampling_state, after)
     assert not equal_dataclass_values(saved, after)
+
+
+@pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])
+@pytest.mark.parametrize(("covariates", "terms"), [(3000, 8), (4, 6000), (2, 4), (4, 7)])
+def test_values_of_the_wrong_shape_are_refused(covariates, terms, mode):
+    model = tiny_model()
+    point = {"included": np.ones(covariates, dtype=np.int8), "coefficient": np.ones(terms)}
+    risk = model.replace_rvs_by_values([model["risk"]])
+    calls = [
+        model.compile_fn(risk, inputs=model.value_vars, mode=mode),
+        model.compile_logp(mode=mode),
+    ]
+    for call in (*calls, *(step.step for step in ranking_steps(model).methods)):
+        with pytest.raises(ValueError, match="shape"):
+            call(point)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
+def test_a_point_that_is_not_finite_is_refused_at_any_step(value):
+    for step in ranking_steps(tiny_model()).methods:
+        point = {"included": np.ones(4, dtype=np.int8), "coefficient": np.ones(8)}
+        step.step(point)
+        with pytest.raises(ValueError, match="zero prior density"):
+            step.step(point | {"coefficient": np.full(8, value)})

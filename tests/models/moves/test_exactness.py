@@ -6,18 +6,27 @@ from functools import cache
 import numpy as np
 import pymc as pm
 import pytest
+from numba import njit
 from scipy import stats
+from small_fits import problem_of
 from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_problem
 
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
-from concordant.models._chain import additive_score, make_lottery, open_chain
-from concordant.models._evidence import log_evidence
-from concordant.models._jumps import ATTEMPTS, jump, make_proposals
-from concordant.models._leaps import leap
-from concordant.models._problem import build_problem
-from concordant.models._slices import move_coefficients, reshape_block
-from concordant.models._surrogate import fit_surrogate
+from concordant.models._design.score import additive_score
+from concordant.models._inference.evidence import log_evidence
+from concordant.models._moves import jumps as jump_moves
+from concordant.models._moves import slices as slice_moves
+from concordant.models._moves.chance import make_lottery
+from concordant.models._moves.jumps import ATTEMPTS, make_proposals
+from concordant.models._moves.leaps.leap import leap
+from concordant.models._moves.leaps.surrogate import fit_surrogate
+from concordant.models._moves.slices import move_coefficients
+from concordant.models._moves.state import open_chain
+
+# Called from Python, these helpers would run uncompiled.
+jump = njit(lambda *args: jump_moves.jump(*args))
+reshape_block = njit(lambda *args: slice_moves.reshape_block(*args))
 
 X, Y = tiny_problem()
 TEMPERATURE = 55.0
@@ -65,7 +74,7 @@ def test_the_ranker_matches_enumeration(name):
 
 @pytest.mark.parametrize("name", PRIORS)
 def test_log_z_matches_enumeration(name):
-    log_z, error = log_evidence(build_problem(X, Y, **settings(name)), np.random.default_rng(0))
+    log_z, error = log_evidence(problem_of(X, Y, **settings(name)), np.random.default_rng(0))
     assert log_z == pytest.approx(exact(name).log_z, abs=0.1)
     assert 0 < error < 0.07
 
@@ -126,7 +135,7 @@ def run_move(problem, move, included, steps=12_000):
         move(target, chain, rng)
         indicators.append(included.copy())
         pairs.append(open_chain(target, included, theta).discordant[0])
-    return np.mean(indicators, axis=0), np.mean(pairs) * problem.risk_per_pair
+    return np.mean(indicators, axis=0), np.mean(pairs) * target.outcome.risk_per_pair
 
 
 def jumps(*attempts):
@@ -157,7 +166,7 @@ def slices(target, chain, rng):
     ids=["birth or death", "toggle", "swap", "exchange", "nudge", "focused nudge", "slice"],
 )
 def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df):
-    problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
+    problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
     truth = enumerate_posterior(X, Y, 40.0, lambda m: reaches(m) * weighted_mass(m), df)
     inclusion, risk = run_move(problem, move, start)
     np.testing.assert_allclose(inclusion, truth.inclusion, atol=0.02)
@@ -170,7 +179,7 @@ def test_leaps_alone_are_exact(df):
     # this many rows, the other side has no mass to speak of.
     X, y = tiny_problem(n=90, seed=2, signal=4)
     prior = SpikeSlab(0.8, weights=WEIGHTS, forced=[0], slab_df=df)
-    problem = build_problem(X, y, FUNCTIONS, prior, 90.0)
+    problem = problem_of(X, y, FUNCTIONS, prior, 90.0)
 
     def mass(m):
         k, weights = sum(m[1:]), WEIGHTS[1:]
@@ -202,7 +211,7 @@ def test_leaps_alone_are_exact(df):
 @pytest.mark.parametrize("df", [None, 3.0])
 def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
     # With the directions fixed, the lengths follow the prior's times exp(-lambda * L_n).
-    problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 30.0)
+    problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 30.0)
     rng, target, directions = np.random.default_rng(0), problem.target, np.full((4, 2), 0.5**0.5)
     chain = open_chain(target, np.array([1, 0, 1, 0], dtype=np.int8), directions.ravel().copy())
     found = []
@@ -219,7 +228,7 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
 
 
 def test_turns_alone_keep_the_law_of_a_blocks_direction():
-    problem = build_problem(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
+    problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
     rng, target, found = np.random.default_rng(0), problem.target, []
     chain = open_chain(target, np.array([1, 0, 0, 0], dtype=np.int8), np.full(8, 0.5**0.5))
     for _ in range(150_000):
@@ -243,7 +252,7 @@ def test_tuned_leaps_match_enumeration_on_many_rows():
 def test_updates_do_not_drift_or_break_ties():
     rng = np.random.default_rng(4)
     X = np.c_[rng.integers(2, size=(50, 3)), rng.normal(size=50)]
-    target = build_problem(X, rng.random(50) < 0.5, FUNCTIONS, SpikeSlab(0.5), 20.0).target
+    target = problem_of(X, rng.random(50) < 0.5, FUNCTIONS, SpikeSlab(0.5), 20.0).target
     chain = open_chain(target, np.zeros(4, dtype=np.int8), rng.normal(size=8))
     for _ in range(300):
         jumps(*ATTEMPTS)(target, chain, rng)

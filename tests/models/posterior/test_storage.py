@@ -17,6 +17,7 @@ from small_fits import ODD, empty, mixed, plain, quick
 
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, BSplines, Dictionary, Prior, SpikeSlab
+from concordant.models._posterior import storage
 from concordant.models._posterior.codec import decode, encode
 
 
@@ -60,13 +61,17 @@ def test_round_trip(fit, path):
     assert os.listdir(path.parent) == [path.name]
 
 
-def test_a_new_process_gives_the_same_scores(path):
+def test_a_new_process_gives_the_same_scores_without_pymc_or_compiling(path):
     X, y = plain()
     ranker = quick().fit(X, y)
     ranker.save(path)
     code = (
         "import sys, concordant; ranker = concordant.GibbsRanker.load(sys.argv[1]); "
-        f"print(ranker.score_samples({X.tolist()}).tolist())"
+        f"X = {X.tolist()}; ranker.score(X, {y.tolist()}); ranker.predict_proba(X); "
+        "assert not {'pymc', 'pytensor'} & set(sys.modules); "
+        "import gc, numba; kernels = [x for x in gc.get_objects() if numba.extending.is_jitted(x)]; "
+        "assert kernels and not any(kernel.signatures for kernel in kernels); "
+        "print(ranker.score_samples(X).tolist())"
     )
     output = subprocess.check_output([sys.executable, "-c", code, path])
     assert json.loads(output) == ranker.score_samples(X).tolist()
@@ -256,6 +261,17 @@ def test_unusable_files(path, monkeypatch):
     path.write_bytes(whole)
     monkeypatch.setenv("CONCORDANT_MEMORY_LIMIT", "1e-6")
     with pytest.raises(MemoryError, match="Loading"):
+        GibbsRanker.load(path)
+
+
+def test_indices_out_of_range_are_refused_even_under_a_right_checksum(path):
+    mixed()[0].save(path)
+    with az.from_netcdf(path) as tree:
+        tree = tree.load().copy()
+    tree["concordant/covariates"][0] = 10**8
+    tree.attrs["checksum"] = storage._checksum(tree)
+    tree.to_netcdf(path, engine="h5netcdf")
+    with pytest.raises(ValueError, match="do not fit together"):
         GibbsRanker.load(path)
 
 

@@ -1,21 +1,25 @@
-"""The automatic choices, and the pilot behind them."""
+"""The automatic choices keep noise out and signal in, whatever the table's order."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
-from scipy.stats import norm
+from sklearn import config_context
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold, cross_validate
+from small_fits import problem_of
 
 from concordant import GibbsRanker
-from concordant.models import Dense, SpikeSlab, _trials, compare_priors
-from concordant.models._auto import _TERMS_AN_EFFECT, _true_auc, matched_temperature
-from concordant.models._pilot import _PENALTIES, _kernel, _kernel_scores, run_pilot
-from concordant.models._problem import build_problem
-from concordant.models._terms import dense_terms
+from concordant.models import AutoPrior, SpikeSlab
+from concordant.models._problem.automatic import _LUCKIEST, choose_temperature, most_sensitivity
+from concordant.models._problem.pilot import Pilot, _ridge
+from concordant.models._risk.count import discordance
+
+SHORT = {"draws": 100, "tune": 40, "chains": 2, "random_state": 0}
 
 
-def sparse_truth(n, d):
-    rng = np.random.default_rng(0)
+def sparse_truth(n, d, seed=0):
+    rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d))
     return X, rng.random(n) < expit(3 * X[:, 3] + 3 * (np.abs(X[:, 7]) - 0.8) * 1.7)
 
@@ -25,76 +29,125 @@ def diffuse_truth(n=60, d=800):
     return rng.normal(size=(n, d)) + 0.2 * np.outer(y, rng.choice([-1, 1], d)), y
 
 
-def test_lambda_follows_the_signal_and_not_the_order_of_the_rows():
-    X, y = sparse_truth(100, 200)
-    shuffled = np.random.default_rng(1).permutation(100)
-    signal, same, noise = (
-        build_problem(*data) for data in ((X, y), (X[shuffled], y[shuffled]), (X, y[shuffled]))
-    )
-    assert (signal.inverse_temperature, signal.prior) == (same.inverse_temperature, same.prior)
-    assert signal.inverse_temperature > 1.5 * noise.inverse_temperature
+def discrete_truth(n, d, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(2, size=(n, d))
+    return X, rng.random(n) < expit(2 * X[:, 0] - 1)
 
 
-@pytest.mark.parametrize(("gap", "prevalence"), [(1.0, 0.5), (2.0, 0.2)])
-def test_the_matched_lambda_equates_the_two_curvatures(gap, prevalence):
-    rng, n, tilt = np.random.default_rng(0), 400_000, 1e-3
-    y = rng.random(n) < prevalence
-    p = expit(
-        gap * (rng.normal(size=n) + gap * y - gap / 2) + np.log(prevalence / (1 - prevalence))
-    )
-    auc = norm.cdf(gap / np.sqrt(2 * (1 + np.array([0, tilt]) ** 2)))
-    bend = 2 * prevalence * (1 - prevalence) * (auc[0] - auc[1]) * 2 / tilt**2
-    expected = gap**2 * np.mean(p * (1 - p)) / bend
-    assert matched_temperature(auc[0], prevalence) == pytest.approx(expected, rel=0.01)
+def choices(*data, **rows):
+    problem = problem_of(*data, **rows)
+    return problem.inverse_temperature, problem.prior, problem.dictionary
 
 
-def test_the_true_auc_undoes_a_discriminants_estimation_error():
-    rng, n, k, gap = np.random.default_rng(0), 200, 40, 1.5
-    # The difference of the class means estimates the direction (gap, 0, 0, ...).
-    fitted = rng.normal(0, 2 / np.sqrt(n), (2000, k)) + gap * np.eye(k)[0]
-    held_out = norm.cdf(gap * fitted[:, 0] / np.linalg.norm(fitted, axis=1) / np.sqrt(2)).mean()
-    truth = norm.cdf(gap / np.sqrt(2))
-    assert held_out < truth - 0.03
-    assert _true_auc(held_out, k / _TERMS_AN_EFFECT / (n / 4)) == pytest.approx(truth, abs=0.004)
+@pytest.mark.parametrize(
+    "table",
+    [sparse_truth(100, 300), diffuse_truth(), discrete_truth(600, 4), discrete_truth(6000, 25)],
+    ids=["sparse", "diffuse", "few cells", "tall"],
+)
+def test_order_means_nothing(table):
+    (X, y), rng = table, np.random.default_rng(1)
+    rows, columns = rng.permutation(len(X)), rng.permutation(X.shape[1])
+    expected = choices(X, y)
+    assert choices(X[rows], y[rows]) == choices(X[:, columns], y) == choices(X, ~y) == expected
 
 
-def test_the_stand_in_on_all_covariates_is_ridge_regression():
-    design = build_problem(*diffuse_truth(30, 500), "legendre", Dense(), 1.0).design
-    terms = dense_terms(design, np.arange(500), np.arange(30)).T.astype(float)
-    held, target = np.arange(30) % 5 == 0, np.repeat([0.5, -0.5], 12)
-    found = _kernel_scores(_kernel(design), held, target)
-    for penalty, scores in zip(_PENALTIES, found, strict=True):
-        ridge = Ridge(penalty * terms[~held].var(axis=0).sum()).fit(terms[~held], target)
-        expected = ridge.predict(terms[held])
-        np.testing.assert_allclose(scores - scores.mean(), expected - expected.mean(), atol=1e-5)
+def test_dropping_a_noise_column_barely_moves_lambda_or_the_prior():
+    X, y = sparse_truth(100, 300)
+    whole, less = problem_of(X, y), problem_of(X[:, :-1], y)
+    assert less.inverse_temperature == pytest.approx(whole.inverse_temperature, rel=0.03)
+    assert less.prior.expected_size == pytest.approx(whole.prior.expected_size, rel=0.1)
+
+
+def test_lambda_follows_the_signal():
+    X, y = sparse_truth(300, 10)
+    shuffled = np.random.default_rng(1).permutation(y)
+    assert choices(X, y)[0] > 5 * choices(X, shuffled)[0]
+
+
+@pytest.mark.parametrize(("harm", "allowance"), [(0, 0.1), (0.5, 1), (1.4, 0.5), (2.9, 2), (0, 9)])
+def test_the_sensitivity_uses_up_the_allowance(harm, allowance):
+    z = np.linspace(0, _LUCKIEST, 100_001)
+    gain = most_sensitivity(harm, allowance) * (z - harm) - z**2 / 2
+    assert gain.max() == pytest.approx(allowance, abs=1e-6)
+
+
+@pytest.mark.parametrize("visits", [1, 4])
+def test_real_decoys_beside_a_tied_score_gain_what_is_allowed(visits):
+    rng, patient = np.random.default_rng(0), np.arange(4000) // visits
+    X, y = (x[patient] for x in discrete_truth(4000, 2))
+    problem = problem_of(X, y, "legendre", SpikeSlab(1.0), 1.0, groups=patient)
+    outcome, score = problem.response.outcome, 2.0 * X[problem.rows, 0]
+    # With one of two covariates expected and no trust, the allowance is 0.1.
+    found = choose_temperature(Pilot(score, 1, 0, None), problem.response, problem.law)
+    decoys = 0.2 * rng.normal(size=(2000, 4000))[:, problem.response.unit]
+    change = [discordance(outcome, score + z) - discordance(outcome, score) for z in decoys]
+    factors = np.exp(-found * outcome.risk_per_pair * np.array(change))
+    assert 0.03 < np.log(factors.mean()) < 0.13
+
+
+@pytest.mark.parametrize("shape", [(8, 50), (50, 8)])
+def test_a_stand_in_is_ridge_regression(shape):
+    rng = np.random.default_rng(0)
+    terms, target = rng.normal(size=shape).astype("f4"), rng.normal(size=shape[1]).astype("f4")
+    ridge = Ridge((terms**2).sum() / shape[1], fit_intercept=False).fit(terms.T, target)
+    np.testing.assert_allclose(_ridge(terms, target), ridge.coef_, atol=1e-5)
 
 
 def test_a_diffuse_signal_gets_a_large_model_and_ranks_better_for_it():
     X, y = diffuse_truth(1060)
-    settings = {"draws": 100, "tune": 40, "random_state": 0}
-    auto = GibbsRanker(**settings).fit(X[:60], y[:60])
-    sparse = GibbsRanker(prior=SpikeSlab(), **settings).fit(X[:60], y[:60])
-    assert auto.prior_.expected_size == 60
+    auto, sparse = (
+        GibbsRanker(prior=p, **SHORT).fit(X[:60], y[:60]) for p in ("auto", SpikeSlab())
+    )
+    assert auto.prior_.expected_size > 60
     assert auto.inverse_temperature_ > sparse.inverse_temperature_
     assert auto.score(X[60:], y[60:]) > sparse.score(X[60:], y[60:]) + 0.03
-    assert build_problem(*sparse_truth(120, 800)).prior.expected_size <= 20
+    assert problem_of(*sparse_truth(120, 800)).prior.expected_size <= 20
 
 
-def test_bare_priors_share_the_lambda_that_the_automatic_one_raises(monkeypatch):
-    fitted, fit = [], GibbsRanker.fit
+def largest_noise(X, y, first, **rows):
+    return GibbsRanker(**SHORT).fit(X, y, **rows).inclusion_[first:].max()
 
-    def quick(ranker, X, y):
-        fitted.append(fit(ranker.set_params(draws=20, tune=10), X, y))
-        return ranker
 
-    monkeypatch.setattr(GibbsRanker, "fit", quick)
-    monkeypatch.setattr(_trials, "log_evidence", lambda problem, rng: (0.0, 0.0))
-    X, y = diffuse_truth(120)
-    with pytest.warns(UserWarning, match="budget"):
-        compare_priors(X, y, {"auto": "auto", "paper": SpikeSlab()}, cv=2, random_state=0)
-    auto, paper = np.reshape([ranker.inverse_temperature_ for ranker in fitted], (3, 2)).T
-    np.testing.assert_array_equal(auto, paper)
-    assert paper[0] > build_problem(X, y, prior=SpikeSlab()).inverse_temperature
+@pytest.mark.parametrize("n", [300, 5000])
+def test_noise_stays_out_beside_a_binary_signal(n):
+    found = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = np.c_[rng.random(n) < 0.5, rng.normal(size=(n, 10))]
+        found.append(largest_noise(X, rng.random(n) < expit(3 * X[:, 0] - 1.5), 1))
+    assert np.sum(np.array(found) > 0.5) <= 1
+    assert max(found) < 0.9
+
+
+def test_a_weak_covariate_beside_a_binary_one_stays_in():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.random(5000) < 0.5, rng.normal(size=(5000, 11))]
+    y = rng.random(5000) < expit(3 * X[:, 0] - 1.5 + 0.2 * X[:, 1])
+    inclusion = GibbsRanker(**SHORT).fit(X, y).inclusion_
+    assert inclusion[:2].min() > 0.9 > 0.5 > inclusion[2:].max()
+
+
+@pytest.mark.parametrize("told", [False, True], ids=["copies", "groups"])
+def test_noise_stays_out_of_repeated_rows(told):
+    found, patient = [], np.tile(np.arange(80), 3)
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(80, 30))[patient] + told * rng.normal(scale=0.1, size=(240, 30))
+        found.append(largest_noise(X, patient % 2, 0, groups=patient if told else None))
+    assert np.sum(np.array(found) > 0.5) <= 1
+    assert max(found) < 0.9
+
+
+def test_a_router_passes_groups_on_unasked():
+    (X, y), patient = sparse_truth(60, 8), np.tile(np.arange(60), 2)
+    X, y = X[patient] + np.arange(120)[:, None] / 1e4, y[patient]
+    options = {"cv": GroupKFold(2), "return_estimator": True, "return_indices": True}
+    with config_context(enable_metadata_routing=True):
+        found = cross_validate(GibbsRanker(**SHORT), X, y, params={"groups": patient}, **options)
+    train, chosen = found["indices"]["train"][0], found["estimator"][0].inverse_temperature_
+    assert chosen == choices(X[train], y[train], groups=patient[train])[0]
+    assert chosen < choices(X[train], y[train])[0]
 
 
 def test_noise_beside_many_weak_effects_is_seldom_likely_and_never_sure():
@@ -103,32 +156,19 @@ def test_noise_beside_many_weak_effects_is_seldom_likely_and_never_sure():
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(500, 16))
         y = rng.random(500) < expit(0.45 * X[:, :8].sum(axis=1) - 0.6)
-        ranker = GibbsRanker(draws=100, tune=40, chains=2, random_state=0).fit(X, y)
+        ranker = GibbsRanker(**SHORT).fit(X, y)
         assert ranker.inclusion_[:8].mean() > 0.8
         noise += ranker.inclusion_[8:].tolist()
     assert np.mean(np.array(noise) > 0.5) < 0.15
     assert np.sum(np.array(noise) > 0.9) <= 1
 
 
-@pytest.mark.parametrize(("n", "prevalence", "d"), [(12_000, 0.04, 4), (3000, 0.5, 7)])
-def test_the_pilot_finds_no_signal_in_a_few_binary_columns_of_noise(n, prevalence, d):
-    signals = []
-    for seed in range(12):
-        rng = np.random.default_rng(seed)
-        X, y = rng.integers(2, size=(n, d)), rng.random(n) < prevalence
-        problem = build_problem(X, y, "legendre", Dense(), 1.0)
-        pilot = run_pilot(problem.design, problem.n_positive)
-        signals.append((pilot.auc[-1] - 0.5) / pilot.noise)
-    assert abs(np.mean(signals)) < 1
-
-
-def test_the_pilot_sees_a_binary_signal_in_many_rows_and_in_any_order():
-    rng = np.random.default_rng(0)
-    X = np.c_[rng.random((10_000, 70)) < 0.001, rng.integers(2, size=10_000)]
-    y = rng.random(10_000) < 0.2 + 0.6 * X[:, -1]
-    found = []
-    for rows in (np.arange(10_000), rng.permutation(10_000)):
-        problem = build_problem(X[rows], y[rows], "legendre", Dense(), 1.0)
-        found.append(run_pilot(problem.design, problem.n_positive).auc)
-    np.testing.assert_allclose(found[0], found[1], atol=1e-4)
-    assert found[0][0] == pytest.approx(0.8, abs=0.03)
+def test_forced_and_weights_work_with_the_automatic_prior():
+    X, y = sparse_truth(100, 30)
+    X = pd.DataFrame(np.c_[X, X[:, 3]]).add_prefix("v")
+    prior = AutoPrior(forced=["v0"], weights={"v30": 20})
+    ranker = GibbsRanker(prior=prior, **SHORT).fit(X, y)
+    assert ranker.inclusion_["v0"] == 1
+    assert ranker.inclusion_["v30"] > ranker.inclusion_["v3"] + 0.3
+    assert (ranker.prior_.forced, ranker.prior_.weights) == (["v0"], {"v30": 20})
+    assert problem_of(X, y, prior=AutoPrior(7)).prior.expected_size == 7

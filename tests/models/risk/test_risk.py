@@ -1,12 +1,17 @@
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
-from truth import plain_risk, sorted_risk
+from numba import njit
+from truth import pair_risk, pair_weights, plain_risk, sorted_risk
 
 from concordant.models import ranking_potential, ranking_risk
-from concordant.models._concordance import count_discordant, new_buckets
+from concordant.models._risk import count
+from concordant.models._risk.outcome import Response
+
+count_within = njit(lambda *args: count.count(*args))
 
 SCORES = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -28,10 +33,44 @@ def test_the_count_equals_a_sum_over_pairs(kind):
         score, ahead = SCORES[kind](rng, n), rng.integers(1, n)
         positive, negative = score[:ahead, None], score[ahead:]
         expected = (positive < negative).sum() + (positive == negative).sum() / 2
-        work = new_buckets(n)
-        assert count_discordant(score, ahead, np.inf, work) == expected
-        assert count_discordant(score, ahead, expected, work) == expected
-        assert count_discordant(score, ahead, expected - 0.5, work) >= expected
+        outcome, work = Response.of(np.arange(n) < ahead).outcome, count.new_scratch(n)
+        assert count_within(outcome, score, np.inf, work) == expected
+        assert count_within(outcome, score, expected, work) == expected
+        assert count_within(outcome, score, expected - 0.5, work) >= expected
+
+
+@pytest.mark.parametrize("kind", SCORES)
+def test_any_outcomes_count_equals_a_loop_over_pairs(kind):
+    rng = np.random.default_rng(list(SCORES).index(kind))
+    for n in [2, 3, *rng.integers(4, 60, 25), 430, 450]:
+        value = rng.integers(rng.choice([2, 4, 20, 10**6]), size=n)
+        known = {
+            "censored": rng.random(n) < rng.random(),
+            "weight": rng.lognormal(size=n),
+            "stratum": rng.integers(1 + n // 3, size=n) if n < 60 else np.arange(n) // 420,
+        }
+        response = Response.of(value, **{k: x for k, x in known.items() if rng.random() < 0.6})
+        pairs = pair_weights(value, response.censored, response.weight, response.stratum)
+        score, outcome = SCORES[kind](rng, n), response.outcome
+        found = count.discordance(outcome, score[response.order])
+        assert found * outcome.risk_per_pair == pytest.approx(pair_risk(score, pairs))
+        assert outcome.n_pairs * outcome.risk_per_pair == pytest.approx(pairs.sum())
+
+
+def test_the_op_takes_grades_times_weights_and_strata():
+    rng = np.random.default_rng(5)
+    score, time, event = (
+        rng.normal(size=40).round(1),
+        rng.integers(8, size=40),
+        rng.random(40) < 0.6,
+    )
+    weight, site = rng.integers(4, size=40), rng.choice(["a", "b"], 40)
+    for y, pairs in (
+        (time, pair_weights(time, None, weight, site)),
+        (pd.DataFrame({"time": time, "event": event}), pair_weights(-time, ~event, weight, site)),
+    ):
+        risk = ranking_risk(score, y, sample_weight=weight, strata=site)
+        assert risk.eval() == pytest.approx(pair_risk(score, pairs))
 
 
 @pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import rel_entr
 from scipy.stats import binom
@@ -6,7 +7,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 from truth import sorted_risk
 
-from concordant import GibbsRanker
+from concordant import GibbsRanker, SurvivalRanker
 from concordant.models import certify
 from concordant.models._studies.certificate import log_moment_bound
 
@@ -72,3 +73,34 @@ def test_the_bound_lies_below_the_population_auc(signal):
 def test_bad_arguments_are_named(name):
     with pytest.raises(ValueError, match=name):
         certify(*simulate(np.random.default_rng(0), 20), **{name: 95})
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_group_or_a_copy_certifies_once_and_on_one_side(told):
+    rng = np.random.default_rng(0)
+    (X, y), patient = simulate(rng, 80, signal=0), np.tile(np.arange(80), 5)
+    X = X[patient] + told * rng.normal(scale=0.01, size=(400, 30))
+    found = certify(X, y[patient], QUICK, groups=patient if told else None, random_state=0)
+    assert np.unique(patient[found.certifying_rows]).size == found.certifying_rows.size
+    assert sum(found.ranker._posterior.scale.counts) == 400 - 5 * found.certifying_rows.size
+    assert max(found.auc_bound, found.holdout_bound) < 0.5
+
+
+def test_survival_is_certified_on_independent_pairs():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 3))
+    time, end = rng.exponential(np.exp(-1.5 * X[:, 0])), rng.exponential(2, 6000)
+    y = pd.DataFrame({"time": np.minimum(time, end), "event": time < end})
+    found = certify(X[:800], y[:800], random_state=0)
+    assert 100 < found.m < 200
+    assert 0.62 < found.auc_bound < found.holdout_bound < found.ranker.score(X[800:], y[800:])
+    with pytest.raises(ValueError, match="no valid bound"):
+        certify(X, y, SurvivalRanker(pair_weights="uno"))
+
+
+def test_a_rare_text_level_is_read_as_in_the_whole_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"rooms": ["3+", *rng.choice(["1", "2"], 59)], "age": rng.normal(size=60)})
+    for seed in range(4):
+        ranker = certify(X, X["age"] > 0, QUICK, random_state=seed).ranker
+        assert ranker.score(X, X["age"] > 0) > 0.9

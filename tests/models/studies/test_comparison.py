@@ -17,26 +17,38 @@ FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
 @pytest.fixture(scope="module")
 def comparison():
-    priors = {"<i>dense</i>": GibbsRanker(prior=Dense(), **QUICK), "paper": SpikeSlab(0.5)}
+    priors = {"<i>dense</i>": Dense(), "paper": SpikeSlab(0.5), "own": GibbsRanker(**QUICK)}
     return compare_priors(X, Y, priors, cv=FOLDS, random_state=0)
 
 
 def test_the_sparse_prior_wins_on_a_sparse_truth(comparison):
-    best, dense = (row for _, row in comparison.table.iterrows())
-    assert best.name == "paper"
+    best, dense = comparison.table.loc["paper"], comparison.table.iloc[-1]
+    assert dense.name == "<i>dense</i>"
     assert best["inverse_temperature"] == dense["inverse_temperature"]
     assert best["log_z"] > dense["log_z"] + 3 * (best["log_z_se"] + dense["log_z_se"])
     assert best["model_size"] < 3 < dense["model_size"] == 40
-    assert best["agreement"] == 1
-    assert dense["agreement"] == pytest.approx(best["model_size"] / 40)
+    assert comparison.table["agreement"].iloc[0] == 1
+    assert comparison.agreement.loc["paper", dense.name] == pytest.approx(best["model_size"] / 40)
 
 
 def test_the_auc_columns_are_plain_cross_validation(comparison):
-    own = cross_val_score(GibbsRanker(prior=Dense(), **QUICK), X, Y, cv=FOLDS)
-    row, difference = comparison.table.iloc[1], own - comparison.fold_auc["paper"].to_numpy()
+    own = cross_val_score(GibbsRanker(**QUICK), X, Y, cv=FOLDS)
+    row, difference = (
+        comparison.table.loc["own"],
+        own - comparison.fold_auc[comparison.table.index[0]].to_numpy(),
+    )
     assert row["auc"] == pytest.approx(own.mean())
     assert row["auc_diff"] == pytest.approx(difference.mean())
     assert row["auc_diff_se"] == pytest.approx(difference.std(ddof=1) / np.sqrt(3))
+
+
+def test_no_unit_is_on_both_sides_of_a_fold():
+    # Left to the user's splitter, each row's copy would train the fit that scores it.
+    noise, y = np.tile(RNG.normal(size=(40, 60)), (3, 1)), np.tile(np.arange(40) % 2, 3)
+    ranker = GibbsRanker(prior=Dense(), **QUICK)
+    for cv in (4, StratifiedKFold(8, shuffle=True, random_state=0)):
+        path = temperature_path(noise, y, [2000], ranker=ranker, cv=cv, random_state=0)
+        assert path.table["auc"].item() < 0.8
 
 
 def test_names_stay_text(comparison):

@@ -1,0 +1,71 @@
+"""Compiled code follows its source, and is the same whoever compiles it first."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numba.core import caching
+
+from concordant.models._moves.chance import sum_of_squares
+from concordant.models._support.compile import interruptible, kernel
+
+OUTER = """
+from concordant.models._support.compile import kernel
+from .inner import gap
+@kernel
+def call(x):
+    return gap(x)
+"""
+INNER = """
+from concordant.models._support.compile import helper
+@helper
+def gap(x):
+    return (x + 1e20) - 1e20 + {}
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (package := tmp_path / "tiny").mkdir()
+    (package / "outer.py").write_text(OUTER)
+
+    def run(constant, code):
+        (package / "inner.py").write_text(INNER.format(constant))
+        command = [sys.executable, "-B", "-c", f"from tiny.outer import call; import numba; {code}"]
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    return run
+
+
+def test_the_cache_is_used_until_a_callee_in_another_file_changes(run):
+    code = "print(call(1.0), len(call.stats.cache_hits))"
+    assert [run(k, code) for k in (1, 1, 2)] == [["1.0", "0"], ["1.0", "1"], ["2.0", "0"]]
+
+
+def test_a_caller_with_fastmath_does_not_reorder_our_sums(run):
+    # Reordered, the two large numbers would cancel and leave x.
+    assert (
+        run(0, "print(numba.njit(fastmath=True)(lambda x: call(x))(1.0), call(1.0))") == ["0.0"] * 2
+    )
+
+
+def test_kernels_work_with_no_writable_cache(monkeypatch):
+    def refuse(self):
+        raise PermissionError
+
+    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
+    assert kernel(lambda x: 2 * x)(3) == 6
+
+
+def test_a_helper_can_be_called_from_python():
+    assert sum_of_squares(np.array([3.0, 4.0])) == 25
+
+
+def test_ctrl_c_as_a_kernel_returns_stays_an_interrupt():
+    with pytest.raises(KeyboardInterrupt), interruptible():
+        raise SystemError from KeyboardInterrupt()
+    with pytest.raises(SystemError), interruptible():
+        raise SystemError from ValueError()
