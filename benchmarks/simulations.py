@@ -60,3 +60,11 @@ def dominant_truth(n: int, d: int, seed: int) -> Sample:
     rng = np.random.default_rng(seed)
     X = rng.standard_normal((n, d))
     return X, rng.random(n) < expit(7 * X[:, 0] + 0.5 * X[:, 1])
+
+
+def collinear_truth(n: int, d: int, seed: int) -> Sample:
+    """Each covariate has two near copies, and three of these trios matter."""
+    rng = np.random.default_rng(seed)
+    common = rng.standard_normal((n, -(-d // 3)))
+    X = np.repeat(common, 3, axis=1)[:, :d] + 0.08 * rng.standard_normal((n, d))
+    return X, rng.random(n) < expit(common[:, :3] @ [2.5, 1.5, 0.7])

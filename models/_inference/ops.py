@@ -122,7 +122,9 @@ def ranking_risk(
     response, rows = read_response(
         infer_scale(y, n_rows, pos_label), y, n_rows, sample_weight, strata
     )
-    return risk_of(pt.specify_shape(score, (n_rows,))[rows[response.order]], response.outcome)
+    return risk_of(
+        pt.specify_shape(score, (n_rows,))[as_input(rows[response.order])], response.outcome
+    )
 
 
 def ranking_potential(

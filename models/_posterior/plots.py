@@ -169,7 +169,7 @@ def roc(table: pd.DataFrame, auc: float, ci_prob: float, ax: Axes | None) -> Axe
 def kaplan_meier(table: pd.DataFrame, concordance: float, ax: Axes | None) -> Axes:
     ax, last = _axes(ax, 5.5, 4), table.index.get_level_values("group").max()
     for group, curve in table.groupby("group"):
-        name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * (last > 1)
+        name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * int(last > 1)
         label = f"Group {group}{name} ({curve['at_risk'].iloc[0]:.0f} rows)"
         steps = np.r_[0, curve.index.get_level_values("time")], np.r_[1, curve["survival"]]
         dashes = ("-", "--", "-.", ":")[(group - 1) % 4]

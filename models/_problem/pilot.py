@@ -43,9 +43,8 @@ def _rank_units(design: Design, unit: np.ndarray, pull: np.ndarray) -> np.ndarra
     keys = np.lexsort((design.codes.sum(axis=1), -strength.astype(np.float32)))[:_KEYS]
     # Swapping two classes turns the contrast round, and this turns it back.
     facing = pull * np.sign(pull @ design.codes[keys[0]] or 1.0)
-    order = np.lexsort(
-        (facing.astype(np.float32), design.codes.sum(axis=0), *design.codes[keys[::-1]])
-    )
+    rest = np.einsum("j,ji->i", strength, design.codes)
+    order = np.lexsort((*np.float32([facing, rest]), *design.codes[keys[::-1]]))
     _, first, unit = np.unique(unit[order], return_index=True, return_inverse=True)
     return first.argsort().argsort()[unit][order.argsort()]
 

@@ -37,7 +37,12 @@ def wide():
     return GibbsRanker(random_state=0).fit(X[:120], y[:120]), X, y
 
 
-@parametrize_with_checks([GibbsRanker(draws=20, tune=20, chains=2)])
+@parametrize_with_checks(
+    [GibbsRanker(draws=20, tune=20, chains=2)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "A weight is no count of rows."
+    },
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

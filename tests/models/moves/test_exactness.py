@@ -26,7 +26,16 @@ from concordant.models._moves.state import open_chain
 
 # Called from Python, these helpers would run uncompiled.
 jump = njit(lambda *args: jump_moves.jump(*args))
-reshape_block = njit(lambda *args: slice_moves.reshape_block(*args))
+
+
+@njit
+def reshape_often(target, chain, turn, rng):
+    found = np.empty((150_000, chain.theta.size))
+    for theta in found:
+        slice_moves.reshape_block(target, chain, turn, rng)
+        theta[:] = chain.theta
+    return found
+
 
 X, Y = tiny_problem()
 TEMPERATURE = 55.0
@@ -214,10 +223,7 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 30.0)
     rng, target, directions = np.random.default_rng(0), problem.target, np.full((4, 2), 0.5**0.5)
     chain = open_chain(target, np.array([1, 0, 1, 0], dtype=np.int8), directions.ravel().copy())
-    found = []
-    for _ in range(150_000):
-        reshape_block(target, chain, False, rng)
-        found.append(chain.theta[[0, 4]] * 2**0.5)
+    found = reshape_often(target, chain, False, rng)[:, [0, 4]] * 2**0.5
     lengths = np.sqrt(rng.chisquare(2, (100_000, 2)))
     if df:
         lengths /= np.sqrt(rng.chisquare(df, lengths.shape) / df)
@@ -229,11 +235,9 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
 
 def test_turns_alone_keep_the_law_of_a_blocks_direction():
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
-    rng, target, found = np.random.default_rng(0), problem.target, []
+    rng, target = np.random.default_rng(0), problem.target
     chain = open_chain(target, np.array([1, 0, 0, 0], dtype=np.int8), np.full(8, 0.5**0.5))
-    for _ in range(150_000):
-        reshape_block(target, chain, True, rng)
-        found.append(chain.theta[:2].copy())
+    found = reshape_often(target, chain, True, rng)[:, :2]
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
     weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))

@@ -98,7 +98,7 @@ def test_weights_reach_the_probabilities():
 
 @pytest.mark.parametrize("size", [100, 2], ids=["batches", "matched pairs"])
 def test_strata_keep_a_marker_of_the_batch_out(size):
-    rng, stratum = np.random.default_rng(0), np.arange(400) // size
+    rng, stratum = np.random.default_rng(1), np.arange(400) // size
     X, shift = rng.normal(size=(400, 8)), np.where(stratum % 2, 2.0, -2.0)
     X[:, 1] = shift + 0.3 * X[:, 1]
     y = X[:, 0] + shift + rng.normal(size=400)

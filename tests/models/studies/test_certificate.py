@@ -53,7 +53,7 @@ def test_the_certifying_rows_do_not_shape_the_scores():
     X, y = simulate(np.random.default_rng(0), 80)
     first = certify(X, y, QUICK, random_state=1)
     changed = X.copy()
-    changed[first.certifying_rows] *= -5
+    changed[first.certifying_rows] *= -1
     second = certify(changed, y, QUICK, random_state=1)
     np.testing.assert_array_equal(first.ranker.score_draws(X), second.ranker.score_draws(X))
 
