@@ -27,7 +27,8 @@ class Basis:
     """
 
     columns: np.ndarray  # each covariate's position in the user's table
-    categorical: np.ndarray
+    categorical: np.ndarray  # whether it has levels in no order
+    graded: np.ndarray  # whether its values are positions among levels in a declared order
     level_start: np.ndarray  # covariate j owns levels level_start[j]:level_start[j + 1]
     knots: np.ndarray  # each level's value; NaN, last, for "missing"
     counts: np.ndarray  # each level's number of training rows
@@ -49,6 +50,7 @@ class Basis:
         return Basis(
             self.columns[covariates],
             self.categorical[covariates],
+            self.graded[covariates],
             np.r_[0, np.cumsum(n_levels)],
             self.knots[levels],
             self.counts[levels],
@@ -97,13 +99,18 @@ class Basis:
         low = self.table.take(level).astype(np.float64, copy=False)
         terms = known * (low + share * (self.table.take(level + (share > 0)) - low) - self.centre)
         if self.functions is not None:
-            for j in np.flatnonzero(~self.categorical).tolist():
+            for j in self.computed.tolist():
                 seen, name = ~np.isnan(values[:, j]), names[self.columns[j]]
                 fresh = apply_functions(self.functions, values[seen, j], name)
                 own = slice(self.start[j], self.start[j] + len(fresh))
                 fresh -= apply_functions(self.functions, self._origin(j), name)
                 terms[seen, own] = fresh.T - self.centre[own]
         return terms
+
+    @property
+    def computed(self) -> np.ndarray:
+        """The covariates to which a user's functions apply."""
+        return np.flatnonzero(~(self.categorical | self.graded))
 
     @cached_property
     def _table_start(self) -> np.ndarray:
@@ -141,6 +148,8 @@ class Basis:
         share = np.divide(values - below, span, out=np.zeros(values.shape), where=between)
         n_levels = self.layout[:, 1]
         known = np.where(gap, n_levels > last - first + 1, ~self.categorical | (values == below))
+        if self.graded.any():
+            known &= ~(self.graded & (values < 0))
         return np.where(gap, n_levels - 1, place - first), share, known
 
     def _origin(self, j: int) -> np.ndarray:

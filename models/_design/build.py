@@ -13,7 +13,7 @@ from concordant._table import Schema
 
 from .._support.compile import helper, kernel
 from .basis import Basis
-from .dictionaries import Dictionary, Functions, apply_functions, count_terms
+from .dictionaries import Dictionary, Functions, Legendre, apply_functions, count_terms
 from .score import Design
 
 # Past this many distinct values, neighbours share a level. A user's functions see them all.
@@ -36,9 +36,9 @@ def build_design(
 ) -> tuple[Design, Basis]:
     """Code the rows `order` of a table. Constant columns are left out."""
     n, d = order.size, values.shape[1]
-    categorical = np.zeros(d, dtype=bool)
-    categorical[list(schema.levels)] = True
-    most = np.where(categorical | (not isinstance(dictionary, Dictionary)), n, MOST_LEVELS)
+    has_levels, graded = (np.isin(np.arange(d), list(x)) for x in (schema.levels, schema.ordered))
+    categorical = has_levels & ~graded
+    most = np.where(has_levels | (not isinstance(dictionary, Dictionary)), n, MOST_LEVELS)
     codes = np.empty((d, n), dtype=np.uint16 if min(most.max(), n) < 2**16 else np.uint32)
     chunks, step = [], max(1, _CELLS_AT_ONCE // n)
     for first in range(0, d, step):
@@ -54,7 +54,7 @@ def build_design(
     if usable.size < d:
         kept = np.repeat(n_levels > 1, n_levels)
         knots, counts, codes = knots[kept], counts[kept], codes[usable]
-        n_levels, categorical = n_levels[usable], categorical[usable]
+        n_levels, categorical, graded = n_levels[usable], categorical[usable], graded[usable]
     level_start = np.r_[0, np.cumsum(n_levels)]
     names = [schema.names[j] for j in usable]
 
@@ -70,14 +70,15 @@ def build_design(
         tables = _built_in_tables(dictionary, owners, knots, counts, level_start, categorical)
     else:
         owners = source
-        tables = _user_tables(dictionary, names, knots, counts, level_start, categorical)
+        tables = _user_tables(dictionary, names, knots, counts, level_start, categorical, graded)
     table, widths = map(np.concatenate, zip(*tables, strict=True))
     offsets = np.r_[0, np.cumsum(widths * n_levels[owners])]
     source = np.searchsorted(owners, source)
     layout = np.column_stack([offsets[source], n_levels])
     start = np.r_[0, np.cumsum(widths[source])]
     functions = None if isinstance(dictionary, Dictionary) else dictionary
-    basis = Basis(usable, categorical, level_start, knots, counts, table, layout, start, functions)
+    levels = level_start, knots, counts
+    basis = Basis(usable, categorical, graded, *levels, table, layout, start, functions)
     return Design(codes, table, layout, start), basis
 
 
@@ -154,9 +155,15 @@ def _user_tables(
     counts: np.ndarray,
     level_start: np.ndarray,
     categorical: np.ndarray,
+    graded: np.ndarray,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     tables = []
     for j, name in enumerate(names):
+        if graded[j]:
+            # The functions are meant for amounts, and a grade has only its order.
+            own = np.array([j])
+            tables += _built_in_tables(Legendre(), own, knots, counts, level_start, categorical)
+            continue
         x = knots[level_start[j] : level_start[j + 1]]
         raw = np.zeros((len(functions), x.size))
         if not categorical[j]:

@@ -34,7 +34,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
         The functions from which each effect is built. "auto" is polynomials of the covariate's
         rank, as flexible as a quick cross-validation favours, and "legendre" is four of them. The
         other names are "linear", "trigonometric", "bspline" and "paper". Callables are applied to
-        arrays of raw values. A categorical column always gets one term for each level.
+        arrays of raw values. Levels in no order get one term each. Levels in a declared order are
+        treated as their positions in it, and get "legendre" in place of callables.
     prior : "auto" or Prior
         For example `SpikeSlab`, `BetaBinomial` or `Dense`. "auto" measures how many covariates
         to expect; `AutoPrior` does so too, and takes `forced` and `weights`.

@@ -29,6 +29,8 @@ type PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 2
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = ("columns", "categorical", "level_start", "knots", "counts", "table", "layout", "start")
+# Format 1 lacks these fields of `Basis`, which are then zero.
+_SHAPES = {"graded": np.bool_}
 _DRAWS = ("sizes", "covariates", "values")
 # A compressed array needs an index of about this size, so smaller ones are left as they are.
 _LEAST_COMPRESSED_BYTES = 2048
@@ -62,7 +64,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "scores": posterior.run.scores,
         "alike_pairs": saved.alike_pairs,
-        **{name: getattr(posterior.basis, name) for name in _BASIS},
+        **{name: getattr(posterior.basis, name) for name in (*_BASIS, *_SHAPES)},
         **{name: getattr(posterior.draws, name) for name in _DRAWS},
     }
     tree = posterior.to_tree()
@@ -131,7 +133,8 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         header |= _from_format_1(header)
     schema, parameters = Schema.from_json(header["schema"]), decode(header["parameters"])
 
-    basis = Basis(**{name: arrays[name] for name in _BASIS})
+    arrays = {name: np.zeros_like(arrays["columns"], x) for name, x in _SHAPES.items()} | arrays
+    basis = Basis(**{name: arrays[name] for name in (*_BASIS, *_SHAPES)})
     risk, watched = (tree.children["posterior"].variables[k].values for k in ("risk", "row"))
     draws = Draws(len(risk), basis.start, **{name: arrays[name] for name in _DRAWS})
     if not _fit_together(schema, basis, draws, risk.size):
@@ -229,7 +232,7 @@ def _with_functions(basis: Basis, schema: Schema, dictionary: Any, count: int) -
             "cannot hold. Pass the same list again: load(path, dictionary=[...])."
         )
     basis = replace(basis, functions=functions)
-    for j in np.flatnonzero(~basis.categorical):
+    for j in basis.computed:
         alone = basis.select(np.array([j]))
         knots, _, stored = alone.at_levels(0)
         # The table is in single precision.

@@ -145,9 +145,8 @@ def read_sample(
 @one_blas_thread()
 def build_problem(sample: Sample, choices: Choices) -> Problem:
     values, schema, order = sample.table.values, sample.table.schema, sample.response.order
-    if schema.levels:
-        widest = max(schema.levels, key=lambda j: len(schema.levels[j]))
-        need = sum(8.0 * len(levels) ** 2 for levels in schema.levels.values())
+    if sizes := {j: len(x) for j, x in schema.levels.items() if j not in schema.ordered}:
+        widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
     response, flexible = sample.response.take(order), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
