@@ -169,7 +169,7 @@ class AutoPrior(Prior):
 def model_law(prior: Prior, names: Sequence[str], usable: np.ndarray, named: bool) -> ModelLaw:
     """Spell out a prior on the columns `usable` of a table whose columns are `names`."""
     forced = np.zeros(len(names), dtype=bool)
-    forced[_positions("forced", prior.forced, names, named)] = True
+    forced[find_columns("The prior's forced", prior.forced, names, named)] = True
     forced = forced[usable]
     log_weight = np.log(_weights(prior.weights, names, named))[usable]
     n_forced, n_free = forced.sum(), (~forced).sum()
@@ -210,11 +210,12 @@ def _log_symmetric_sums(weights: np.ndarray) -> np.ndarray:
     return log_sums
 
 
-def _positions(what: str, keys: Any, names: Sequence[str], named: bool) -> np.ndarray:
+def find_columns(what: str, keys: Any, names: Sequence[str], named: bool) -> np.ndarray:
+    """Return the positions of columns, given their names or, for an array, those positions."""
     keys = [str(key) if named or isinstance(key, str) else f"x{key}" for key in keys]
     positions = pd.Index(names).get_indexer(keys) if keys else np.empty(0, dtype=int)
     if unknown := [key for key, position in zip(keys, positions, strict=True) if position < 0]:
-        raise ValueError(f"The prior's {what} names columns that X lacks: {quote(unknown)}.")
+        raise ValueError(f"{what} names columns that X lacks: {quote(unknown)}.")
     return positions
 
 
@@ -222,7 +223,7 @@ def _weights(given: Any, names: Sequence[str], named: bool) -> np.ndarray:
     weights = np.ones(len(names))
     if isinstance(given, Mapping | pd.Series):
         given = dict(given)
-        weights[_positions("weights", given, names, named)] = list(given.values())
+        weights[find_columns("The prior's weights", given, names, named)] = list(given.values())
     elif given is not None:
         if np.shape(given) != weights.shape:
             raise ValueError(

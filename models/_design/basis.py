@@ -29,6 +29,7 @@ class Basis:
     columns: np.ndarray  # each covariate's position in the user's table
     categorical: np.ndarray  # whether it has levels in no order
     graded: np.ndarray  # whether its values are positions among levels in a declared order
+    direction: np.ndarray  # 1 if its effect can only rise, -1 if it can only fall, else 0
     level_start: np.ndarray  # covariate j owns levels level_start[j]:level_start[j + 1]
     knots: np.ndarray  # each level's value; NaN, last, for "missing"
     counts: np.ndarray  # each level's number of training rows
@@ -51,6 +52,7 @@ class Basis:
             self.columns[covariates],
             self.categorical[covariates],
             self.graded[covariates],
+            self.direction[covariates],
             np.r_[0, np.cumsum(n_levels)],
             self.knots[levels],
             self.counts[levels],
@@ -110,7 +112,13 @@ class Basis:
     @property
     def computed(self) -> np.ndarray:
         """The covariates to which a user's functions apply."""
-        return np.flatnonzero(~(self.categorical | self.graded))
+        return np.flatnonzero(~(self.categorical | self.graded) & (self.direction == 0))
+
+    @property
+    def folded(self) -> np.ndarray:
+        """As in `Design`: all of a monotone covariate's terms but the one for "missing"."""
+        gaps = np.isnan(self.knots[self.level_start[1:] - 1])
+        return (np.diff(self.start) - gaps) * (self.direction != 0)
 
     @cached_property
     def _table_start(self) -> np.ndarray:

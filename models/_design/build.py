@@ -77,9 +77,13 @@ def build_design(
     layout = np.column_stack([offsets[source], n_levels])
     start = np.r_[0, np.cumsum(widths[source])]
     functions = None if isinstance(dictionary, Dictionary) else dictionary
-    levels = level_start, knots, counts
-    basis = Basis(usable, categorical, graded, *levels, table, layout, start, functions)
-    return Design(codes, table, layout, start), basis
+    kinds = categorical, graded, np.zeros(usable.size, dtype=np.int8)
+    basis = Basis(usable, *kinds, level_start, knots, counts, table, layout, start, functions)
+    return design_of(codes, basis), basis
+
+
+def design_of(codes: np.ndarray, basis: Basis) -> Design:
+    return Design(codes, basis.table, basis.layout, basis.start, basis.folded)
 
 
 @helper

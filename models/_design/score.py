@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._support.arrays import ranges
 from .._support.compile import helper, kernel
 
 
@@ -19,9 +20,18 @@ class Design(NamedTuple):
     table: np.ndarray  # float32: for each covariate, a (terms, levels) matrix, flattened
     layout: np.ndarray  # (d, 2): where that matrix begins, and its number of levels
     start: np.ndarray  # covariate j owns terms start[j]:start[j + 1]
+    folded: np.ndarray  # the first folded[j] of their coefficients count by their absolute values
 
     def take(self, rows: np.ndarray) -> "Design":
         return self._replace(codes=self.codes.take(rows, axis=1))
+
+    def fold(self, theta: np.ndarray) -> np.ndarray:
+        """Return the coefficients as they count."""
+        if not self.folded.any():
+            return theta
+        terms, theta = ranges(self.start[:-1], self.folded), theta.copy()
+        theta[terms] = np.abs(theta[terms])
+        return theta
 
 
 class Pending(NamedTuple):
@@ -54,6 +64,18 @@ def _add_effects(
 
 
 @helper
+def _add_folded_effects(
+    shift: np.ndarray, design: Design, j: int, block: np.ndarray, sign: float
+) -> None:
+    table, at, size = design.table, np.uint64(design.layout[j, 0]), np.uint64(design.layout[j, 1])
+    for t in range(block.size):
+        a = np.float32(sign * (abs(block[t]) if t < design.folded[j] else block[t]))
+        for level in range(size):
+            shift[level] += a * table[at + level]
+        at += size
+
+
+@helper
 def _most_levels(design: Design) -> int:
     most = 0
     for j in range(len(design.layout)):
@@ -73,8 +95,12 @@ def _tabulate_change(
     offset, n_levels = design.layout[j, 0], design.layout[j, 1]
     for level in range(n_levels):
         shift[level] = 0
-    _add_effects(shift, design.table, offset, n_levels, new, 1.0)
-    _add_effects(shift, design.table, offset, n_levels, old, -1.0)
+    if design.folded[j]:
+        _add_folded_effects(shift, design, j, new, 1.0)
+        _add_folded_effects(shift, design, j, old, -1.0)
+    else:
+        _add_effects(shift, design.table, offset, n_levels, new, 1.0)
+        _add_effects(shift, design.table, offset, n_levels, old, -1.0)
 
 
 @helper
@@ -144,7 +170,7 @@ def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> n
 @kernel
 def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each term of these covariates, its sum over the rows with the given weights."""
-    codes, table, layout, start = design
+    codes, table, layout, start, _ = design
     products = np.zeros((start[covariates + 1] - start[covariates]).sum())
     by_level, at = np.empty(_most_levels(design)), 0
     for j in covariates:
@@ -164,7 +190,7 @@ def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -
 @kernel
 def dense_terms(design: Design, covariates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Spell out these covariates' terms on these rows, one row of the result a term."""
-    codes, table, layout, start = design
+    codes, table, layout, start, _ = design
     terms = np.empty(((start[covariates + 1] - start[covariates]).sum(), rows.size), np.float32)
     at = 0
     for j in covariates:

@@ -28,6 +28,7 @@ from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
 from .._priors import Prior
 from .._problem.problem import Auto, Choices, Sample, build_problem, read_sample
+from .._problem.shapes import Monotone
 from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count, check_number, is_auto
@@ -51,6 +52,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         dictionary: DictionaryLike = "auto",
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
+        monotone: Monotone = None,
         draws: int | Auto = "auto",
         tune: int = 120,
         chains: int = 4,
@@ -62,6 +64,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         self.dictionary = dictionary
         self.prior = prior
         self.inverse_temperature = inverse_temperature
+        self.monotone = monotone
         self.draws = draws
         self.tune = tune
         self.chains = chains

@@ -15,6 +15,7 @@ from .._posterior import cases
 from .._posterior.posterior import Posterior
 from .._priors import Prior
 from .._problem.problem import Auto
+from .._problem.shapes import Monotone
 from .analysis import plots
 from .base import Ranker
 
@@ -42,6 +43,9 @@ class GibbsRanker(ClassifierMixin, Ranker):
     inverse_temperature : "auto" or float
         The paper's lambda: how far the data outweigh the prior. "auto" takes the largest at which
         a covariate of pure noise gains little.
+    monotone : mapping, optional
+        ``{"name": 1}`` lets that covariate only raise `score_samples` as it grows, and -1 only
+        lower it, in every draw. It can still be left out. For an array, give positions.
     pos_label : optional
         The class that ranks high. By default, the last in sorted order.
     draws : "auto" or int
@@ -105,6 +109,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
         dictionary: DictionaryLike = "auto",
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
+        monotone: Monotone = None,
         pos_label: Any = None,
         draws: int | Auto = "auto",
         tune: int = 120,
@@ -118,6 +123,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
             dictionary=dictionary,
             prior=prior,
             inverse_temperature=inverse_temperature,
+            monotone=monotone,
             draws=draws,
             tune=tune,
             chains=chains,
@@ -134,7 +140,19 @@ class GibbsRanker(ClassifierMixin, Ranker):
         return tags
 
     def _learn_scale(self, y: Any, n_rows: int) -> Classes:
-        return Classes.learn(y, n_rows, self.pos_label, recodable=True)
+        classes = Classes.learn(y, n_rows, self.pos_label, recodable=True)
+        constrained = self.monotone is not None and any(dict(self.monotone).values())
+        # This is how scikit-learn's wrappers pass on any two labels, so even a 1 may mean another.
+        recoded = (
+            isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(classes.labels) == {0, 1}
+        )
+        if constrained and recoded and self.pos_label is not None:
+            raise ValueError(
+                f"The signs of monotone are in doubt: pos_label={self.pos_label!r} is set, but y is "
+                "an array of 0 and 1, to which a wrapper may have recoded your labels. Leave "
+                "pos_label out, and give the signs for the label that sorts last."
+            )
+        return classes
 
     def _adopt(self, posterior: Posterior, dictionary: DictionaryLike, prior: Prior) -> None:
         super()._adopt(posterior, dictionary, prior)

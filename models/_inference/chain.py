@@ -21,7 +21,7 @@ class Record(NamedTuple):
 
 @kernel
 def _compress(
-    included: np.ndarray, theta: np.ndarray, start: np.ndarray, spread: float
+    included: np.ndarray, theta: np.ndarray, start: np.ndarray, folded: np.ndarray, spread: float
 ) -> tuple[np.ndarray, np.ndarray]:
     size, width = 0, 0
     for j in range(included.size):
@@ -32,7 +32,8 @@ def _compress(
         if included[j]:
             covariates[size], size = j, size + 1
             for t in range(start[j], start[j + 1]):
-                values[width], width = theta[t] / spread if spread > 0 else 0.0, width + 1
+                value = abs(theta[t]) if t < start[j] + folded[j] else theta[t]
+                values[width], width = value / spread if spread > 0 else 0.0, width + 1
     return covariates, values
 
 
@@ -45,7 +46,7 @@ class Sampler:
     def __init__(self, step: CompoundStep, rng: np.random.Generator, tick: Callable[[], Any]):
         self.step, self.rng, self.tick = CompoundStep(map(copy, step.methods)), rng, tick
         jump = self.step.methods[0]
-        self.start = jump.target.design.start
+        self.design = jump.target.design
         self.point = dict(zip(jump.names, first_point(jump.target), strict=True))
         self.records: list[Record] = []
 
@@ -61,7 +62,9 @@ class Sampler:
     def extend(self, draws: int) -> None:
         for _ in range(draws):
             self.point, (jump, move) = self.step.step(self.point)
-            covariates, values = _compress(*self.point.values(), self.start, move["score_sd"])
+            (included, theta), design = self.point.values(), self.design
+            blocks = design.start, design.folded
+            covariates, values = _compress(included, theta, *blocks, move["score_sd"])
             self.records.append(Record(covariates, values, [*jump.values(), *move.values()]))
             self.tick()
 

@@ -34,7 +34,7 @@ def _score_fold(
         if (spread := walker.draw()[1]) > 0:
             active = np.flatnonzero(walker.included)
             terms = ranges(design.start[active], design.start[active + 1] - design.start[active])
-            total[terms] += walker.theta[terms] / spread
+            total[terms] += design.fold(walker.theta)[terms] / spread
             seen[active] = 1
     score = additive_score(design, seen, total / draws)
     return score[held] - score[~held].mean()

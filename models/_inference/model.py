@@ -11,6 +11,7 @@ from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_scale
 from .._priors import Prior
 from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
+from .._problem.shapes import Monotone
 from .distributions import Selection, Slab
 from .ops import AdditiveScore, as_input, risk_of
 
@@ -31,6 +32,7 @@ def ranking_model(
     dictionary: DictionaryLike = "auto",
     prior: Prior | Auto = "auto",
     inverse_temperature: float | Auto = "auto",
+    monotone: Monotone = None,
     pos_label: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
@@ -48,7 +50,7 @@ def ranking_model(
     y : array-like of shape (n_rows,)
         Labels of two classes, grades or amounts as for `OrdinalRanker`, or times and events as for
         `SurvivalRanker`.
-    dictionary, prior, inverse_temperature, pos_label
+    dictionary, prior, inverse_temperature, monotone, pos_label
         As in `GibbsRanker`.
     groups, sample_weight, strata
         As in `GibbsRanker.fit`.
@@ -59,7 +61,7 @@ def ranking_model(
         With the free variables ``included`` (by ``covariate``) and ``coefficient`` (by ``term``,
         labelled "name[k]"), the Deterministics ``risk`` (L_n) and ``model_size``, and the
         Potential ``ranking``. A covariate's coefficients count only while it is included, and only
-        through their direction.
+        through their direction. Those of a monotone effect count by their absolute values.
 
     Examples
     --------
@@ -71,7 +73,7 @@ def ranking_model(
     >>> float(idata.posterior["included"].sel(covariate="x2").mean()) > 0.9
     True
     """
-    choices = Choices(dictionary, prior, inverse_temperature)
+    choices = Choices(dictionary, prior, inverse_temperature, monotone)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     sample = read_sample(X, y, partial(infer_scale, pos_label=pos_label), dictionary, **rows)
     return as_model(build_problem(sample, choices))

@@ -72,12 +72,15 @@ def _compile_risk(op: Discordance, node: Apply, **kwargs: Any) -> tuple[Any, int
 @register_funcify_default_op_cache_key(AdditiveScore)
 def _compile_score(op: AdditiveScore, node: Apply, **kwargs: Any) -> tuple[Any, int]:
     @numba_njit
-    def score(included: Any, theta: Any, codes: Any, table: Any, layout: Any, start: Any) -> Any:
+    def score(
+        included: Any, theta: Any, codes: Any, table: Any, layout: Any, start: Any, folded: Any
+    ) -> Any:
         design = Design(
             np.ascontiguousarray(codes),
             np.ascontiguousarray(table),
             np.ascontiguousarray(layout),
             np.ascontiguousarray(start),
+            np.ascontiguousarray(folded),
         )
         return additive_score(design, np.ascontiguousarray(included), np.ascontiguousarray(theta))
 

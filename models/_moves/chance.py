@@ -72,6 +72,30 @@ def draw_scale(square: float, width: int, df: float, rng: np.random.Generator) -
 
 
 @helper
+def draw_above(floor: float, rng: np.random.Generator) -> float:
+    """Draw a standard normal value, given that it is above `floor` (Robert, 1995)."""
+    rate = (floor + math.sqrt(floor**2 + 4)) / 2
+    while floor > 0:
+        value = floor + rng.standard_exponential() / rate
+        if (value - rate) ** 2 < 2 * rng.standard_exponential():
+            return value
+    value = rng.standard_normal()
+    while value <= floor:
+        value = rng.standard_normal()
+    return value
+
+
+@helper
+def log_twice_above(floor: float) -> float:
+    """Log of twice the chance that a standard normal value is above `floor`."""
+    if floor < 35:
+        return math.log(math.erfc(floor / math.sqrt(2)))
+    # Further out the chance underflows, and this series is right to eight digits.
+    series = math.log1p(3 / floor**4 - 1 / floor**2)
+    return series - floor**2 / 2 - math.log(floor * math.sqrt(math.pi / 2))
+
+
+@helper
 def draw_slab(block: np.ndarray, df: float, rng: np.random.Generator) -> None:
     """Fill a block from the prior, which is also an excluded block's posterior."""
     scale = draw_scale(0.0, 0, df, rng)

@@ -30,7 +30,7 @@ FORMAT_VERSION = 2
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = ("columns", "categorical", "level_start", "knots", "counts", "table", "layout", "start")
 # Format 1 lacks these fields of `Basis`, which are then zero.
-_SHAPES = {"graded": np.bool_}
+_SHAPES = {"graded": np.bool_, "direction": np.int8}
 _DRAWS = ("sizes", "covariates", "values")
 # A compressed array needs an index of about this size, so smaller ones are left as they are.
 _LEAST_COMPRESSED_BYTES = 2048

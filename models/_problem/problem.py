@@ -13,7 +13,7 @@ from concordant._table import ReadTable, Schema, table_shape, take_rows
 from concordant._units import read_groups
 
 from .._design.basis import Basis
-from .._design.build import build_design, design_bytes
+from .._design.build import build_design, design_bytes, design_of
 from .._design.dictionaries import (
     Dictionary,
     DictionaryLike,
@@ -21,6 +21,7 @@ from .._design.dictionaries import (
     count_terms,
     resolve_dictionary,
 )
+from .._design.monotone import constrain
 from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.reading import read_response, with_units
@@ -32,6 +33,7 @@ from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
 from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
 from .pilot import run_pilot
+from .shapes import Monotone, check_monotone, read_directions
 
 type Auto = Literal["auto"]
 
@@ -43,9 +45,11 @@ class Choices:
     dictionary: DictionaryLike = "auto"
     prior: Prior | Auto = "auto"
     inverse_temperature: float | Auto = "auto"
+    monotone: Monotone = None
 
     def __post_init__(self) -> None:
         resolve_dictionary(self.dictionary)
+        check_monotone(self.monotone)
         if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
             raise ValueError(
                 f"prior must be 'auto' or a Prior such as SpikeSlab(); got {self.prior!r}."
@@ -148,6 +152,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     if sizes := {j: len(x) for j, x in schema.levels.items() if j not in schema.ordered}:
         widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
+    direction = read_directions(choices.monotone, schema)
     response, flexible = sample.response.take(order), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
     design, basis = build_design(values, schema, order, dictionary)
@@ -160,6 +165,9 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         dictionary = choose_dictionary(pilot)
         del design, basis
         design, basis = build_design(values, schema, order, dictionary)
+    if direction.any():
+        basis = constrain(basis, direction[basis.columns], dictionary)
+        design = design_of(design.codes, basis)
     if isinstance(prior, AutoPrior):
         forced = model_law(SpikeSlab(forced=prior.forced), *columns).forced
         prior = choose_prior(pilot, prior, int(np.sum(~forced)))

@@ -67,7 +67,9 @@ def leap(
     for a, j in enumerate(members):
         inside[a] = chain.included[j]
         for t in range((start[a + 1] - start[a]) * inside[a]):
-            move_entry(walk, precision, start[a] + t, theta[first_term[j] + t])
+            value = theta[first_term[j] + t]
+            value = abs(value) if t < target.design.folded[j] else value
+            move_entry(walk, precision, start[a] + t, value)
     old_u, old_pull = u.copy(), pull.copy()
 
     # Until the end, the true coefficients are `factor` times the chain's.
@@ -160,7 +162,12 @@ def _land(
             block = chain.theta[target.design.start[j] : target.design.start[j + 1]]
             chain.included[j] = walk.inside[a]
             if walk.inside[a]:
-                _read_block(surrogate, walk, a, tau, block)
+                new = chain.block[: block.size]
+                _read_block(surrogate, walk, a, tau, new)
+                # A walk moves the absolute values of folded coefficients, and leaves their signs.
+                for t in range(target.design.folded[j]):
+                    new[t] = math.copysign(new[t], block[t])
+                copy_into(block, new)
             else:
                 draw_slab(block, target.df, rng)
     chain.size[0] = list_active(chain.included, chain.active)

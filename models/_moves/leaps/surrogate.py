@@ -49,7 +49,8 @@ def _locate(
         score = additive_score(design, included, theta)
         if (spread := score.std()) > 0:
             scores.append(((score - score.mean()) / spread).astype(np.float32))
-            positions.append(theta[terms] * np.repeat(included[members], widths) / spread)
+            position = design.fold(theta)[terms] * np.repeat(included[members], widths)
+            positions.append(position / spread)
     if not scores:
         return None
     mean = np.mean(scores, axis=0, dtype=float)

@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._support.compile import helper, kernel
-from ..chance import STRIDE, Lottery, draw_scale, sum_of_squares, winner
+from ..chance import (
+    STRIDE,
+    Lottery,
+    draw_above,
+    draw_scale,
+    log_twice_above,
+    pick,
+    sum_of_squares,
+    winner,
+)
 from ..state import Target
 
 
@@ -142,6 +151,8 @@ def _flip(
     j, shared, others = surrogate.members[a], 0, size - walk.inside[a]
     for entry in surrogate.neighbours[a]:
         if entry >= 0 and walk.inside[surrogate.owner[entry]]:
+            if target.design.folded[surrogate.members[surrogate.owner[entry]]]:
+                continue
             _settle_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.df, rng)
             walk.entries[shared] = entry
             shared += 1
@@ -154,6 +165,70 @@ def _flip(
             return size
     _redraw(surrogate, walk, a, shared, rng)
     return others + walk.inside[a]
+
+
+@helper(inline=False)
+def _orthant_weight(
+    walk: Walk, first: int, width: int, folded: int, fresh: bool, rng: np.random.Generator
+) -> float:
+    """Return the log importance weight of a block whose first `folded` entries must be positive.
+
+    The proposal is that of `_redraw`, but with each of those entries truncated in its turn. The
+    block is the walk's own or, if `fresh`, one that is drawn into `walk.whitened`.
+    """
+    factor, whitened, log_weight = walk.factor, walk.whitened, 0.0
+    values = whitened if fresh else walk.u[first:]
+    for r in range(width - 1, -1, -1):
+        mean = whitened[r]
+        for i in range(r + 1, width):
+            mean -= factor[i, r] * values[i]
+        if r < folded:
+            log_weight += log_twice_above(-mean)
+        if fresh:
+            noise = draw_above(-mean, rng) if r < folded else rng.standard_normal()
+            values[r] = (mean + noise) * factor[r, r]
+    return log_weight
+
+
+@helper(inline=False)
+def _sweep(surrogate: Surrogate, walk: Walk, a: int, folded: int, rng: np.random.Generator) -> None:
+    """Draw entries of member a one at a time, which works however tightly their bounds hold."""
+    first, width = surrogate.start[a], surrogate.start[a + 1] - surrogate.start[a]
+    for _ in range(2 * width):
+        t = pick(rng, width)
+        own = surrogate.precision[first + t, first + t]
+        sd = 1 / math.sqrt(own + 1 / walk.variance[a])
+        mean = (walk.pull[first + t] + own * walk.u[first + t]) * sd
+        noise = draw_above(-mean, rng) if t < folded else rng.standard_normal()
+        move_entry(walk, surrogate.precision, first + t, (mean + noise) * sd)
+
+
+@helper(inline=False)
+def _flip_folded(
+    target: Target, surrogate: Surrogate, walk: Walk, a: int, size: int, rng: np.random.Generator
+) -> int:
+    """Try to flip or move a monotone member, whose position holds absolute values."""
+    j, first, inside = surrogate.members[a], surrogate.start[a], walk.inside[a]
+    width, folded, others = surrogate.start[a + 1] - first, target.design.folded[j], size - inside
+    # One that is out tries to enter. One that is in tries to leave one time in three.
+    stays = not inside or pick(rng, 3) > 0 or target.forced[j]
+    if inside and stays and rng.random() < 0.5:
+        _sweep(surrogate, walk, a, folded, rng)
+        return size
+    log_odds, log_ratio = _evidence(surrogate, walk, a, 0), 0.0
+    if not (inside and stays):
+        log_odds += target.log_weight[j] + target.log_size[others + 1] - target.log_size[others]
+        log_ratio = (log_odds - math.log(3)) * (1 if stays else -1)
+    if inside:
+        log_ratio -= _orthant_weight(walk, first, width, folded, False, rng)
+    if stays:
+        log_ratio += _orthant_weight(walk, first, width, folded, True, rng)
+    if not log_ratio + rng.standard_exponential() > 0:
+        return size
+    walk.inside[a] = stays
+    for t in range(width):
+        move_entry(walk, surrogate.precision, first + t, walk.whitened[t] if stays else 0.0)
+    return others + stays
 
 
 @helper
@@ -192,7 +267,11 @@ def stroll(
         if a == b or walk.inside[a] != walk.inside[b]:
             for member in (a, b):
                 _settle_variance(walk, surrogate.start, member, tau, target.df, rng)
-            if a == b:
+            folded = target.design.folded
+            if folded[surrogate.members[a]] or folded[surrogate.members[b]]:
+                if a == b:
+                    size = _flip_folded(target, surrogate, walk, a, size, rng)
+            elif a == b:
                 size = _flip(target, surrogate, walk, a, size, tau, rng)
             else:
                 old = a if walk.inside[a] else b
