@@ -166,12 +166,22 @@ class AutoPrior(Prior):
         raise TypeError("An AutoPrior has no law of its own; a fit's prior_ has.")
 
 
-def model_law(prior: Prior, names: Sequence[str], usable: np.ndarray, named: bool) -> ModelLaw:
-    """Spell out a prior on the columns `usable` of a table whose columns are `names`."""
+def model_law(
+    prior: Prior,
+    names: Sequence[str],
+    usable: np.ndarray,
+    named: bool,
+    pairs: Sequence[str] = (),
+    pair_weight: float = 1.0,
+) -> ModelLaw:
+    """Spell out a prior on the columns `usable` among a table's `names` and then its `pairs`."""
+    weights = _weights(prior.weights, names, named, pairs)
+    weights[len(names) :] *= pair_weight
+    names = [*names, *pairs]
     forced = np.zeros(len(names), dtype=bool)
     forced[find_columns("The prior's forced", prior.forced, names, named)] = True
     forced = forced[usable]
-    log_weight = np.log(_weights(prior.weights, names, named))[usable]
+    log_weight = np.log(weights)[usable]
     n_forced, n_free = forced.sum(), (~forced).sum()
     log_mass = prior.log_size_mass(n_free) if n_free else np.zeros(1)
     log_mass = log_mass - logsumexp(log_mass)
@@ -219,17 +229,18 @@ def find_columns(what: str, keys: Any, names: Sequence[str], named: bool) -> np.
     return positions
 
 
-def _weights(given: Any, names: Sequence[str], named: bool) -> np.ndarray:
+def _weights(given: Any, names: Sequence[str], named: bool, pairs: Sequence[str]) -> np.ndarray:
+    d, names = len(names), [*names, *pairs]
     weights = np.ones(len(names))
     if isinstance(given, Mapping | pd.Series):
         given = dict(given)
         weights[find_columns("The prior's weights", given, names, named)] = list(given.values())
     elif given is not None:
-        if np.shape(given) != weights.shape:
+        if np.shape(given) != (d,):
             raise ValueError(
-                f"The prior's weights has shape {np.shape(given)}, but X has {len(names)} columns."
+                f"The prior's weights has shape {np.shape(given)}, but X has {d} columns."
             )
-        weights[:] = given
+        weights[:d] = given
     if (bad := np.flatnonzero(~(np.isfinite(weights) & (weights > 0)))).size:
         raise ValueError(
             "The prior's weights must be positive and finite, and are not for "

@@ -1,9 +1,12 @@
-"""The exact posterior of any small problem, by enumeration, and a chain's estimate of it."""
+"""For the tests of shaped scores: any small problem's exact posterior, and a fit with pairs."""
 
 import itertools
+from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
+from small_fits import quick
 from truth import sorted_risk
 
 from concordant.models._moves.walker import Walker
@@ -41,3 +44,18 @@ def walk(problem, draws, **work):
     walker.work = walker.work._replace(**work)
     found = np.mean([np.r_[walker.draw()[0], walker.included] for _ in range(draws)], axis=0)
     return found[1:], found[0] * problem.response.outcome.risk_per_pair
+
+
+@cache
+def paired():
+    """A ranker with two true pairs and a false one. Tests must not change it."""
+    rng, n = np.random.default_rng(0), 500
+    X = pd.DataFrame({"dose": rng.uniform(0, 10, n), "age": rng.integers(20, 80, n)}, dtype=float)
+    X["site"], grade = rng.choice(["north", "$b_$", "south"], n), rng.choice([0, 1, 3, 4], n)
+    X["grade"] = pd.Categorical.from_codes(grade, ["low", "mid", "rare", "high", "top"], True)
+    X["noise"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, n), "D")
+    score = (X["dose"] - 5) * (X["age"] - 50) / 25 + (grade - 2) * 2 * (X["site"] == "north")
+    X.loc[:19, "age"] = np.nan
+    y = (score + rng.logistic(size=n) > 0).to_numpy()
+    pairs = [("dose", "age"), ("site", "grade"), ("noise", "dose")]
+    return quick(interactions=pairs).fit(X, y), X, y

@@ -28,7 +28,7 @@ from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
 from .._priors import Prior
 from .._problem.problem import Auto, Choices, Sample, build_problem, read_sample
-from .._problem.shapes import Monotone
+from .._problem.shapes import Interactions, Monotone
 from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count, check_number, is_auto
@@ -53,6 +53,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
         monotone: Monotone = None,
+        interactions: Interactions = None,
         draws: int | Auto = "auto",
         tune: int = 120,
         chains: int = 4,
@@ -65,6 +66,7 @@ class Ranker(AnalysisMixin, BaseEstimator):
         self.prior = prior
         self.inverse_temperature = inverse_temperature
         self.monotone = monotone
+        self.interactions = interactions
         self.draws = draws
         self.tune = tune
         self.chains = chains

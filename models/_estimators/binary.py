@@ -15,7 +15,7 @@ from .._posterior import cases
 from .._posterior.posterior import Posterior
 from .._priors import Prior
 from .._problem.problem import Auto
-from .._problem.shapes import Monotone
+from .._problem.shapes import Interactions, Monotone
 from .analysis import plots
 from .base import Ranker
 
@@ -46,6 +46,10 @@ class GibbsRanker(ClassifierMixin, Ranker):
     monotone : mapping, optional
         ``{"name": 1}`` lets that covariate only raise `score_samples` as it grows, and -1 only
         lower it, in every draw. It can still be left out. For an array, give positions.
+    interactions : list of pairs, optional
+        Each pair, such as ``("age", "dose")``, is one more covariate, named "age:dose", that holds
+        only what the two own effects cannot.
+        A monotone covariate is in no pair. By default the score is additive.
     pos_label : optional
         The class that ranks high. By default, the last in sorted order.
     draws : "auto" or int
@@ -68,7 +72,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
     Attributes
     ----------
     inclusion_ : Series
-        Each covariate's posterior probability of being in the score, by name.
+        Each covariate's posterior probability of being in the score, by name. Pairs come last.
     idata_ : xarray.DataTree
         For ArviZ. Its posterior has ``risk`` (L_n), ``model_size``, the ``score`` of five training
         rows, the ``importance`` of the six likeliest covariates, and the indicators ``included``
@@ -110,6 +114,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
         monotone: Monotone = None,
+        interactions: Interactions = None,
         pos_label: Any = None,
         draws: int | Auto = "auto",
         tune: int = 120,
@@ -124,6 +129,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
             prior=prior,
             inverse_temperature=inverse_temperature,
             monotone=monotone,
+            interactions=interactions,
             draws=draws,
             tune=tune,
             chains=chains,
@@ -148,8 +154,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
         )
         if constrained and recoded and self.pos_label is not None:
             raise ValueError(
-                f"The signs of monotone are in doubt: pos_label={self.pos_label!r} is set, but y is "
-                "an array of 0 and 1, to which a wrapper may have recoded your labels. Leave "
+                f"The signs of monotone are in doubt: pos_label={self.pos_label!r} is set, but y "
+                "is an array of 0 and 1, to which a wrapper may have recoded your labels. Leave "
                 "pos_label out, and give the signs for the label that sorts last."
             )
         return classes

@@ -13,7 +13,7 @@ from .._design.dictionaries import DictionaryLike
 from .._outcomes.survival import Survival, curves_by_risk
 from .._priors import Prior
 from .._problem.problem import Auto
-from .._problem.shapes import Monotone
+from .._problem.shapes import Interactions, Monotone
 from .._support.checks import check_count
 from .analysis import plots
 from .base import Ranker
@@ -34,7 +34,7 @@ class SurvivalRanker(Ranker):
     pair_weights : {"harrell", "uno"}
         Harrell's C counts each pair once, and so depends on how long the rows were followed.
         Uno's weights make up for the pairs that censoring hides. They serve in `fit` and `score`.
-    dictionary, prior, inverse_temperature, monotone
+    dictionary, prior, inverse_temperature, monotone, interactions
         As in `GibbsRanker`. A rising effect brings the event sooner.
     draws, tune, chains, budget, n_jobs, random_state, progressbar
         As in `GibbsRanker`, whose attributes it also has, but for those about labels.
@@ -60,6 +60,7 @@ class SurvivalRanker(Ranker):
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
         monotone: Monotone = None,
+        interactions: Interactions = None,
         pair_weights: Literal["harrell", "uno"] = "harrell",
         draws: int | Auto = "auto",
         tune: int = 120,
@@ -74,6 +75,7 @@ class SurvivalRanker(Ranker):
             prior=prior,
             inverse_temperature=inverse_temperature,
             monotone=monotone,
+            interactions=interactions,
             draws=draws,
             tune=tune,
             chains=chains,

@@ -11,7 +11,7 @@ from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_scale
 from .._priors import Prior
 from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
-from .._problem.shapes import Monotone
+from .._problem.shapes import Interactions, Monotone
 from .distributions import Selection, Slab
 from .ops import AdditiveScore, as_input, risk_of
 
@@ -33,6 +33,7 @@ def ranking_model(
     prior: Prior | Auto = "auto",
     inverse_temperature: float | Auto = "auto",
     monotone: Monotone = None,
+    interactions: Interactions = None,
     pos_label: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
@@ -50,7 +51,7 @@ def ranking_model(
     y : array-like of shape (n_rows,)
         Labels of two classes, grades or amounts as for `OrdinalRanker`, or times and events as for
         `SurvivalRanker`.
-    dictionary, prior, inverse_temperature, monotone, pos_label
+    dictionary, prior, inverse_temperature, monotone, interactions, pos_label
         As in `GibbsRanker`.
     groups, sample_weight, strata
         As in `GibbsRanker.fit`.
@@ -73,7 +74,7 @@ def ranking_model(
     >>> float(idata.posterior["included"].sel(covariate="x2").mean()) > 0.9
     True
     """
-    choices = Choices(dictionary, prior, inverse_temperature, monotone)
+    choices = Choices(dictionary, prior, inverse_temperature, monotone, interactions)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     sample = read_sample(X, y, partial(infer_scale, pos_label=pos_label), dictionary, **rows)
     return as_model(build_problem(sample, choices))

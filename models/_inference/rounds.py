@@ -170,4 +170,5 @@ def sample_posterior(model: pm.Model, plan: Plan, rng: np.random.Generator) -> P
         basis=problem.basis.select(kept),
         run=run._replace(draws=draws),
         signal=signal,
+        pairs=problem.pairs,
     )

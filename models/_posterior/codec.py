@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._design.cells import Margin, Pair
 from .._design.dictionaries import BSplines, Legendre, Linear, PaperDictionary, Trigonometric
 from .._outcomes.amounts import Amounts
 from .._outcomes.classes import Classes
@@ -77,7 +78,7 @@ _BIT_GENERATORS = (
 # Their names, and those of their fields, are part of the file format.
 _RECORDS = (
     *(SpikeSlab, BetaBinomial, Dense, AutoPrior),
-    *(Classes, Amounts, Survival, Curve),
+    *(Classes, Amounts, Survival, Curve, Margin, Pair),
     *(Linear, Legendre, Trigonometric, PaperDictionary, BSplines, Unsaved),
 )
 # For each type: how to take a value apart, and how to put it together again.

@@ -15,6 +15,7 @@ from concordant._limits import require_memory
 from concordant._table import Schema
 
 from .._design.basis import Basis
+from .._design.cells import Pair
 from .._outcomes.scale import Scale
 from .._support.checks import check_count
 from .diagnosis import Diagnosis, Signal, diagnose_run
@@ -41,6 +42,7 @@ class Posterior:
     basis: Basis
     run: Run
     signal: Signal | None
+    pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -54,8 +56,18 @@ class Posterior:
         return self.scale.offset
 
     @cached_property
+    def all_names(self) -> tuple[str, ...]:
+        """The table's columns, and then the pairs."""
+        return *self.schema.names, *(pair.name for pair in self.pairs)
+
+    @cached_property
     def names(self) -> list[str]:
-        return [self.schema.names[j] for j in self.basis.columns]
+        return [self.all_names[j] for j in self.basis.columns]
+
+    def pair_at(self, column: int) -> Pair | None:
+        """The pair at this position of `all_names`, if it is not a column of the table."""
+        place = column - len(self.schema.names)
+        return self.pairs[place] if place >= 0 else None
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -69,10 +81,10 @@ class Posterior:
 
     @cached_property
     def inclusion(self) -> pd.Series:
-        """Inclusion probabilities of all the table's columns."""
-        inclusion = np.zeros(len(self.schema.names))
+        """Inclusion probabilities of all the table's columns, and of the pairs."""
+        inclusion = np.zeros(len(self.all_names))
         inclusion[self.basis.columns] = self.draws.inclusion
-        index = pd.Index(self.schema.names, name="covariate")
+        index = pd.Index(self.all_names, name="covariate")
         return pd.Series(inclusion, index=index, name="inclusion")
 
     @cached_property
@@ -85,19 +97,47 @@ class Posterior:
         return np.sqrt(np.add.reduceat(squares, first) / np.add.reduceat(curves.counts, first))
 
     @cached_property
+    def _used_pairs(self) -> list[Pair]:
+        return [pair for j in self.basis.columns.tolist() if (pair := self.pair_at(j))]
+
+    @cached_property
+    def needed(self) -> np.ndarray:
+        """The table's columns that the score depends on: the included ones, then pairs' others."""
+        own = self.basis.columns[: len(self.basis) - len(self._used_pairs)]
+        paired = [margin.column for pair in self._used_pairs for margin in pair.margins]
+        return np.r_[own, np.setdiff1d(paired, own)].astype(np.intp)
+
+    @cached_property
     def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
-        """The important covariates' training ranges, names and positions."""
-        important = np.flatnonzero(self.mean_sizes > _IMPORTANT * np.linalg.norm(self.mean_sizes))
-        low, high = (self.basis.knots[ends[important]] for ends in self.basis.extremes)
-        return low, high, [self.names[j] for j in important], important
+        """The important columns' training ranges, names and positions in `needed`."""
+        sizes, (first, last), spans = self.mean_sizes, self.basis.extremes, {}
+        for j in np.flatnonzero(sizes > _IMPORTANT * np.linalg.norm(sizes)):
+            if pair := self.pair_at(self.basis.columns[j]):
+                spans |= {margin.column: margin.span for margin in pair.margins}
+            else:
+                spans[self.basis.columns[j]] = tuple(self.basis.knots[[first[j], last[j]]])
+        low, high = np.reshape(list(spans.values()), (-1, 2)).T
+        places = pd.Index(self.needed).get_indexer(list(spans))
+        return low, high, [self.schema.names[j] for j in spans], places
 
     def read(self, X: Any) -> np.ndarray:
-        """Read from a user's table only the columns that were ever included."""
-        values = self.schema.read(X, self.basis.columns)
+        """Return a column for each covariate of `basis`, reading no more of the table than that."""
+        values = self.schema.read(X, self.needed)
         if len(self.basis):
             low, high, names, columns = self._guarded
             warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
-        return values
+        return self._with_cells(values)
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """Return what `read` does, given the values of the whole table."""
+        return self._with_cells(values[:, self.needed])
+
+    def _with_cells(self, values: np.ndarray) -> np.ndarray:
+        if not (pairs := self._used_pairs):
+            return values
+        columns = dict(zip(self.needed.tolist(), values.T, strict=True))
+        cells = [pair.locate(columns) for pair in pairs]
+        return np.column_stack([values[:, : len(self.basis) - len(pairs)], *cells])
 
     def row_blocks(self, values: np.ndarray, width: int) -> Iterator[np.ndarray]:
         """Split rows so that `width` numbers for each fit in the processor's cache."""

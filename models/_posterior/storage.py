@@ -55,6 +55,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "signal": posterior.signal,
         "inverse_temperature": posterior.inverse_temperature,
         "schema": posterior.schema.to_json(),
+        "pairs": encode(posterior.pairs),
         "n_functions": len(functions or ()),
         "dictionary": encode(None if functions else saved.dictionary),
         "prior": encode(saved.prior),
@@ -137,7 +138,8 @@ def load(path: PathLike, dictionary: Any) -> Saved:
     basis = Basis(**{name: arrays[name] for name in (*_BASIS, *_SHAPES)})
     risk, watched = (tree.children["posterior"].variables[k].values for k in ("risk", "row"))
     draws = Draws(len(risk), basis.start, **{name: arrays[name] for name in _DRAWS})
-    if not _fit_together(schema, basis, draws, risk.size):
+    pairs = tuple(decode(header.get("pairs", [])))
+    if not _fit_together(len(schema.names) + len(pairs), basis, draws, risk.size):
         raise ValueError(f"{path} is damaged or was edited: its arrays do not fit together.")
     if header["n_functions"]:
         basis = _with_functions(basis, schema, dictionary, header["n_functions"])
@@ -157,6 +159,7 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         basis=basis,
         run=Run(draws, risk, arrays["scores"], np.array(watched), stats),
         signal=header["signal"] and Signal(*header["signal"]),
+        pairs=pairs,
     )
     return Saved(
         estimator=header["estimator"],
@@ -177,7 +180,7 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     return {"estimator": "GibbsRanker", "scale": encode(scale), "signal": None}
 
 
-def _fit_together(schema: Schema, basis: Basis, draws: Draws, n_draws: int) -> bool:
+def _fit_together(n_columns: int, basis: Basis, draws: Draws, n_draws: int) -> bool:
     """Whether every index is in range. SciPy's sparse arrays would crash on one that is not."""
     d, widths = len(basis), np.diff(basis.start)
     return bool(
@@ -185,7 +188,7 @@ def _fit_together(schema: Schema, basis: Basis, draws: Draws, n_draws: int) -> b
         and basis.start.shape == basis.level_start.shape == (d + 1,)
         and basis.start[0] == 0
         and (widths >= 0).all()
-        and ((basis.columns >= 0) & (basis.columns < len(schema.names))).all()
+        and ((basis.columns >= 0) & (basis.columns < n_columns)).all()
         and (basis.layout[:, 0] + widths * basis.layout[:, 1] <= basis.table.size).all()
         and draws.sizes.shape == (n_draws,)
         and draws.sizes.min() >= 0

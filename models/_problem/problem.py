@@ -14,6 +14,7 @@ from concordant._units import read_groups
 
 from .._design.basis import Basis
 from .._design.build import build_design, design_bytes, design_of
+from .._design.cells import Pair
 from .._design.dictionaries import (
     Dictionary,
     DictionaryLike,
@@ -22,6 +23,7 @@ from .._design.dictionaries import (
     resolve_dictionary,
 )
 from .._design.monotone import constrain
+from .._design.pairs import Additive
 from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.reading import read_response, with_units
@@ -32,8 +34,15 @@ from .._support.checks import check_number, is_auto
 from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
 from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
-from .pilot import run_pilot
-from .shapes import Monotone, check_monotone, read_directions
+from .pilot import Pilot, run_pilot
+from .shapes import (
+    Interactions,
+    Monotone,
+    check_interactions,
+    check_monotone,
+    read_directions,
+    read_pairs,
+)
 
 type Auto = Literal["auto"]
 
@@ -46,10 +55,12 @@ class Choices:
     prior: Prior | Auto = "auto"
     inverse_temperature: float | Auto = "auto"
     monotone: Monotone = None
+    interactions: Interactions = None
 
     def __post_init__(self) -> None:
         resolve_dictionary(self.dictionary)
         check_monotone(self.monotone)
+        check_interactions(self.interactions)
         if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
             raise ValueError(
                 f"prior must be 'auto' or a Prior such as SpikeSlab(); got {self.prior!r}."
@@ -88,11 +99,13 @@ class Problem:
     prior: Prior
     law: ModelLaw
     inverse_temperature: float
+    pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
 
     @property
     def names(self) -> list[str]:
         """The covariates in the model, which leaves out constant columns."""
-        return [self.schema.names[j] for j in self.basis.columns]
+        names = *self.schema.names, *(pair.name for pair in self.pairs)
+        return [names[j] for j in self.basis.columns]
 
     @cached_property
     def target(self) -> Target:
@@ -153,21 +166,27 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
     direction = read_directions(choices.monotone, schema)
+    named = read_pairs(choices.interactions, schema, direction)
     response, flexible = sample.response.take(order), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
     design, basis = build_design(values, schema, order, dictionary)
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
-    temperature, columns = choices.inverse_temperature, (schema.names, basis.columns, schema.named)
+    temperature = choices.inverse_temperature
+    direction = direction[basis.columns]
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
-        faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
-        pilot = run_pilot(design, response, basis.degrees ** -faster[:, None])
+        additive = Additive(design, basis, schema.names)
+        pilot = _pilot(*additive.widen(named)[:2], response, flexible)
+        del additive
     if flexible:
         dictionary = choose_dictionary(pilot)
         del design, basis
         design, basis = build_design(values, schema, order, dictionary)
     if direction.any():
-        basis = constrain(basis, direction[basis.columns], dictionary)
+        basis = constrain(basis, direction, dictionary)
         design = design_of(design.codes, basis)
+    additive = Additive(design, basis, schema.names)
+    design, basis, pairs = additive.widen(named)
+    columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
     if isinstance(prior, AutoPrior):
         forced = model_law(SpikeSlab(forced=prior.forced), *columns).forced
         prior = choose_prior(pilot, prior, int(np.sum(~forced)))
@@ -185,4 +204,10 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         prior=prior,
         law=law,
         inverse_temperature=float(temperature),
+        pairs=pairs,
     )
+
+
+def _pilot(design: Design, basis: Basis, response: Response, flexible: bool) -> Pilot:
+    faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
+    return run_pilot(design, response, basis.degrees ** -faster[:, None])

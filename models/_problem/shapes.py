@@ -1,6 +1,6 @@
 """What a user says about the score's shape, checked against the table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,6 +13,7 @@ from concordant._text import quote
 from .._priors import find_columns
 
 type Monotone = Mapping[Any, int] | pd.Series | None
+type Interactions = Sequence[tuple[Any, Any]] | None
 
 
 def check_monotone(monotone: Any) -> None:
@@ -40,3 +41,38 @@ def read_directions(monotone: Monotone, schema: Schema) -> np.ndarray:
             "one, with pandas.Categorical(..., categories=[...], ordered=True) or a polars Enum."
         )
     return direction
+
+
+def check_interactions(interactions: Any) -> None:
+    if interactions is None:
+        return
+    if not isinstance(interactions, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in interactions
+    ):
+        raise ValueError(
+            "interactions must be None or a list of pairs of columns, as in "
+            f"[('age', 'dose')]; got {interactions!r}."
+        )
+
+
+def read_pairs(
+    interactions: Interactions, schema: Schema, direction: np.ndarray
+) -> list[tuple[int, int]]:
+    """Return the positions of the pairs that are named; a repeated one counts once."""
+    if interactions is None or isinstance(interactions, str):
+        return []
+    keys = [key for pair in interactions for key in pair]
+    pairs: dict[frozenset[int], tuple[int, int]] = {}
+    found = find_columns("interactions", keys, schema.names, schema.named)
+    if bad := [schema.names[j] for j in np.unique(found) if direction[j]]:
+        raise ValueError(
+            f"A pair could undo a monotone effect, and both are asked of {quote(bad)}. Drop the "
+            "constraint, or the pair."
+        )
+    for a, b in found.reshape(-1, 2).tolist():
+        if a == b:
+            raise ValueError(
+                f"interactions pairs {schema.names[a]!r} with itself. Its own effect can bend."
+            )
+        pairs.setdefault(frozenset((a, b)), (a, b))
+    return list(pairs.values())

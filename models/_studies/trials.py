@@ -30,9 +30,7 @@ def _score_fold(ranker: Ranker, sample: Sample, train: np.ndarray, test: np.ndar
     ranker = shortened(ranker, train.size, sample.rows.size)
     ranker._fit_sample(sample.take(train), calibrate=False)
     held, posterior = sample.take(test), ranker._posterior
-    return concordance(
-        held.response, posterior.score(held.table.values[:, posterior.basis.columns])
-    )
+    return concordance(held.response, posterior.score(posterior.pick(held.table.values)))
 
 
 def _fit_whole(ranker: Ranker, sample: Sample, evidence: bool) -> tuple[dict[str, Any], pd.Series]:
