@@ -46,10 +46,10 @@ class GibbsRanker(ClassifierMixin, Ranker):
     monotone : mapping, optional
         ``{"name": 1}`` lets that covariate only raise `score_samples` as it grows, and -1 only
         lower it, in every draw. It can still be left out. For an array, give positions.
-    interactions : list of pairs, optional
+    interactions : list of pairs or "auto", optional
         Each pair, such as ``("age", "dose")``, is one more covariate, named "age:dose", that holds
-        only what the two own effects cannot.
-        A monotone covariate is in no pair. By default the score is additive.
+        only what the two own effects cannot. "auto" searches for candidates, and the prior pays
+        for the search. A monotone covariate is in no pair. By default the score is additive.
     pos_label : optional
         The class that ranks high. By default, the last in sorted order.
     draws : "auto" or int

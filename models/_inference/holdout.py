@@ -25,6 +25,7 @@ def _score_fold(
     problem: Problem, held: np.ndarray, most: int, rng: np.random.Generator, tick: Callable[[], Any]
 ) -> np.ndarray:
     """Return the posterior-mean scores of the rows `held`, centred on the other rows."""
+    problem = problem.searched_on(np.flatnonzero(~held))
     design, target = problem.design, problem.take(np.flatnonzero(~held)).target
     walker, total = Walker(target, rng, tick), np.zeros(design.start[-1])
     walker.warm_up(_WARM_UP)

@@ -28,13 +28,14 @@ from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.reading import read_response, with_units
 from .._outcomes.scale import Scale
-from .._priors import AutoPrior, ModelLaw, Prior, SpikeSlab, model_law
+from .._priors import AutoPrior, Dense, ModelLaw, Prior, SpikeSlab, model_law
 from .._risk.outcome import Response
 from .._support.checks import check_number, is_auto
 from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
 from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
 from .pilot import Pilot, run_pilot
+from .screen import pair_weight, screen
 from .shapes import (
     Interactions,
     Monotone,
@@ -61,6 +62,11 @@ class Choices:
         resolve_dictionary(self.dictionary)
         check_monotone(self.monotone)
         check_interactions(self.interactions)
+        if is_auto(self.interactions) and isinstance(self.prior, Dense):
+            raise ValueError(
+                "interactions='auto' needs a prior that can leave a pair out, and Dense cannot. "
+                "Name the pairs, or force the covariates in with AutoPrior(forced=[...])."
+            )
         if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
             raise ValueError(
                 f"prior must be 'auto' or a Prior such as SpikeSlab(); got {self.prior!r}."
@@ -100,6 +106,7 @@ class Problem:
     law: ModelLaw
     inverse_temperature: float
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
+    searched: Additive | None = None  # what the pairs were added to, if a search chose them
 
     @property
     def names(self) -> list[str]:
@@ -121,6 +128,17 @@ class Problem:
 
     def at(self, inverse_temperature: float) -> "Problem":
         return replace(self, inverse_temperature=float(inverse_temperature))
+
+    def searched_on(self, rows: np.ndarray) -> "Problem":
+        """Keep every row, but let only these, in rising order, choose the candidate pairs."""
+        if self.searched is None:
+            return self
+        free, schema = self.searched.basis.direction == 0, self.schema
+        found = screen(self.searched, free, self.response, rows)
+        design, basis, pairs = self.searched.widen(found.candidates)
+        columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
+        law = model_law(self.prior, *columns, pair_weight(int(free.sum())))
+        return replace(self, design=design, basis=basis, law=law, pairs=pairs)
 
     def take(self, rows: np.ndarray) -> "Problem":
         """Keep these rows, in rising order, and the dictionary. Lambda shrinks with the rows."""
@@ -171,11 +189,13 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
     design, basis = build_design(values, schema, order, dictionary)
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
-    temperature = choices.inverse_temperature
-    direction = direction[basis.columns]
+    temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)
+    direction, everyone = direction[basis.columns], np.arange(order.size)
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
         additive = Additive(design, basis, schema.names)
-        pilot = _pilot(*additive.widen(named)[:2], response, flexible)
+        # Pairs that were picked for their luck would flatter the pilot, so it gets only sure ones.
+        known = screen(additive, direction == 0, response, everyone).sure if searching else named
+        pilot = _pilot(*additive.widen(known)[:2], response, flexible)
         del additive
     if flexible:
         dictionary = choose_dictionary(pilot)
@@ -205,7 +225,8 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         law=law,
         inverse_temperature=float(temperature),
         pairs=pairs,
-    )
+        searched=additive if searching else None,
+    ).searched_on(everyone)
 
 
 def _pilot(design: Design, basis: Basis, response: Response, flexible: bool) -> Pilot:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ from concordant._table import Schema
 from concordant._text import quote
 
 from .._priors import find_columns
+from .._support.checks import is_auto
 
 type Monotone = Mapping[Any, int] | pd.Series | None
-type Interactions = Sequence[tuple[Any, Any]] | None
+type Interactions = Sequence[tuple[Any, Any]] | Literal["auto"] | None
 
 
 def check_monotone(monotone: Any) -> None:
@@ -44,13 +45,13 @@ def read_directions(monotone: Monotone, schema: Schema) -> np.ndarray:
 
 
 def check_interactions(interactions: Any) -> None:
-    if interactions is None:
+    if interactions is None or is_auto(interactions):
         return
     if not isinstance(interactions, list | tuple) or not all(
         isinstance(pair, list | tuple) and len(pair) == 2 for pair in interactions
     ):
         raise ValueError(
-            "interactions must be None or a list of pairs of columns, as in "
+            "interactions must be None, 'auto' or a list of pairs of columns, as in "
             f"[('age', 'dose')]; got {interactions!r}."
         )
 
