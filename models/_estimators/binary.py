@@ -15,6 +15,7 @@ from .._posterior import cases
 from .._posterior.posterior import Posterior
 from .._priors import Prior
 from .._problem.problem import Auto
+from .._problem.shapes import Interactions, Monotone
 from .analysis import plots
 from .base import Ranker
 
@@ -34,13 +35,21 @@ class GibbsRanker(ClassifierMixin, Ranker):
         The functions from which each effect is built. "auto" is polynomials of the covariate's
         rank, as flexible as a quick cross-validation favours, and "legendre" is four of them. The
         other names are "linear", "trigonometric", "bspline" and "paper". Callables are applied to
-        arrays of raw values. A categorical column always gets one term for each level.
+        arrays of raw values. Levels in no order get one term each. Levels in a declared order are
+        treated as their positions in it, and get "legendre" in place of callables.
     prior : "auto" or Prior
         For example `SpikeSlab`, `BetaBinomial` or `Dense`. "auto" measures how many covariates
         to expect; `AutoPrior` does so too, and takes `forced` and `weights`.
     inverse_temperature : "auto" or float
         The paper's lambda: how far the data outweigh the prior. "auto" takes the largest at which
         a covariate of pure noise gains little.
+    monotone : mapping, optional
+        ``{"name": 1}`` lets that covariate only raise `score_samples` as it grows, and -1 only
+        lower it, in every draw. It can still be left out. For an array, give positions.
+    interactions : list of pairs or "auto", optional
+        Each pair, such as ``("age", "dose")``, is one more covariate, named "age:dose", that holds
+        only what the two own effects cannot. "auto" searches for candidates, and the prior pays
+        for the search. A monotone covariate is in no pair. By default the score is additive.
     pos_label : optional
         The class that ranks high. By default, the last in sorted order.
     draws : "auto" or int
@@ -63,7 +72,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
     Attributes
     ----------
     inclusion_ : Series
-        Each covariate's posterior probability of being in the score, by name.
+        Each covariate's posterior probability of being in the score, by name. Pairs come last.
     idata_ : xarray.DataTree
         For ArviZ. Its posterior has ``risk`` (L_n), ``model_size``, the ``score`` of five training
         rows, the ``importance`` of the six likeliest covariates, and the indicators ``included``
@@ -104,6 +113,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
         dictionary: DictionaryLike = "auto",
         prior: Prior | Auto = "auto",
         inverse_temperature: float | Auto = "auto",
+        monotone: Monotone = None,
+        interactions: Interactions = None,
         pos_label: Any = None,
         draws: int | Auto = "auto",
         tune: int = 120,
@@ -117,6 +128,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
             dictionary=dictionary,
             prior=prior,
             inverse_temperature=inverse_temperature,
+            monotone=monotone,
+            interactions=interactions,
             draws=draws,
             tune=tune,
             chains=chains,
@@ -133,7 +146,19 @@ class GibbsRanker(ClassifierMixin, Ranker):
         return tags
 
     def _learn_scale(self, y: Any, n_rows: int) -> Classes:
-        return Classes.learn(y, n_rows, self.pos_label, recodable=True)
+        classes = Classes.learn(y, n_rows, self.pos_label, recodable=True)
+        constrained = self.monotone is not None and any(dict(self.monotone).values())
+        # This is how scikit-learn's wrappers pass on any two labels, so even a 1 may mean another.
+        recoded = (
+            isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(classes.labels) == {0, 1}
+        )
+        if constrained and recoded and self.pos_label is not None:
+            raise ValueError(
+                f"The signs of monotone are in doubt: pos_label={self.pos_label!r} is set, but y "
+                "is an array of 0 and 1, to which a wrapper may have recoded your labels. Leave "
+                "pos_label out, and give the signs for the label that sorts last."
+            )
+        return classes
 
     def _adopt(self, posterior: Posterior, dictionary: DictionaryLike, prior: Prior) -> None:
         super()._adopt(posterior, dictionary, prior)

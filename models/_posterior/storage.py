@@ -29,6 +29,8 @@ type PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 2
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = ("columns", "categorical", "level_start", "knots", "counts", "table", "layout", "start")
+# Format 1 lacks these fields of `Basis`, which are then zero.
+_SHAPES = {"graded": np.bool_, "direction": np.int8}
 _DRAWS = ("sizes", "covariates", "values")
 # A compressed array needs an index of about this size, so smaller ones are left as they are.
 _LEAST_COMPRESSED_BYTES = 2048
@@ -53,6 +55,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "signal": posterior.signal,
         "inverse_temperature": posterior.inverse_temperature,
         "schema": posterior.schema.to_json(),
+        "pairs": encode(posterior.pairs),
         "n_functions": len(functions or ()),
         "dictionary": encode(None if functions else saved.dictionary),
         "prior": encode(saved.prior),
@@ -62,7 +65,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "scores": posterior.run.scores,
         "alike_pairs": saved.alike_pairs,
-        **{name: getattr(posterior.basis, name) for name in _BASIS},
+        **{name: getattr(posterior.basis, name) for name in (*_BASIS, *_SHAPES)},
         **{name: getattr(posterior.draws, name) for name in _DRAWS},
     }
     tree = posterior.to_tree()
@@ -131,10 +134,12 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         header |= _from_format_1(header)
     schema, parameters = Schema.from_json(header["schema"]), decode(header["parameters"])
 
-    basis = Basis(**{name: arrays[name] for name in _BASIS})
+    arrays = {name: np.zeros_like(arrays["columns"], x) for name, x in _SHAPES.items()} | arrays
+    basis = Basis(**{name: arrays[name] for name in (*_BASIS, *_SHAPES)})
     risk, watched = (tree.children["posterior"].variables[k].values for k in ("risk", "row"))
     draws = Draws(len(risk), basis.start, **{name: arrays[name] for name in _DRAWS})
-    if not _fit_together(schema, basis, draws, risk.size):
+    pairs = tuple(decode(header.get("pairs", [])))
+    if not _fit_together(len(schema.names) + len(pairs), basis, draws, risk.size):
         raise ValueError(f"{path} is damaged or was edited: its arrays do not fit together.")
     if header["n_functions"]:
         basis = _with_functions(basis, schema, dictionary, header["n_functions"])
@@ -154,6 +159,7 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         basis=basis,
         run=Run(draws, risk, arrays["scores"], np.array(watched), stats),
         signal=header["signal"] and Signal(*header["signal"]),
+        pairs=pairs,
     )
     return Saved(
         estimator=header["estimator"],
@@ -174,7 +180,7 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     return {"estimator": "GibbsRanker", "scale": encode(scale), "signal": None}
 
 
-def _fit_together(schema: Schema, basis: Basis, draws: Draws, n_draws: int) -> bool:
+def _fit_together(n_columns: int, basis: Basis, draws: Draws, n_draws: int) -> bool:
     """Whether every index is in range. SciPy's sparse arrays would crash on one that is not."""
     d, widths = len(basis), np.diff(basis.start)
     return bool(
@@ -182,7 +188,7 @@ def _fit_together(schema: Schema, basis: Basis, draws: Draws, n_draws: int) -> b
         and basis.start.shape == basis.level_start.shape == (d + 1,)
         and basis.start[0] == 0
         and (widths >= 0).all()
-        and ((basis.columns >= 0) & (basis.columns < len(schema.names))).all()
+        and ((basis.columns >= 0) & (basis.columns < n_columns)).all()
         and (basis.layout[:, 0] + widths * basis.layout[:, 1] <= basis.table.size).all()
         and draws.sizes.shape == (n_draws,)
         and draws.sizes.min() >= 0
@@ -229,7 +235,7 @@ def _with_functions(basis: Basis, schema: Schema, dictionary: Any, count: int) -
             "cannot hold. Pass the same list again: load(path, dictionary=[...])."
         )
     basis = replace(basis, functions=functions)
-    for j in np.flatnonzero(~basis.categorical):
+    for j in basis.computed:
         alone = basis.select(np.array([j]))
         knots, _, stored = alone.at_levels(0)
         # The table is in single precision.
