@@ -40,11 +40,14 @@ class AnalysisMixin(ABC):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """The standard deviation of each column's mean effect, as a share of their sum."""
+        """The standard deviation of each column's mean effect, as a share of their sum.
+
+        The two columns of a pair share its effect equally.
+        """
         posterior = self._fitted()
         shares = np.zeros(len(posterior.schema.names))
         if len(posterior.basis):
-            shares[posterior.basis.columns] = posterior.mean_sizes
+            np.add.at(shares, posterior.sources, posterior.mean_sizes[:, None])
         return shares / (shares.sum() or 1.0)
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:

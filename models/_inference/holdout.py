@@ -25,6 +25,7 @@ def _score_fold(
     problem: Problem, held: np.ndarray, most: int, rng: np.random.Generator, tick: Callable[[], Any]
 ) -> np.ndarray:
     """Return the posterior-mean scores of the rows `held`, centred on the other rows."""
+    problem = problem.searched_on(np.flatnonzero(~held))
     design, target = problem.design, problem.take(np.flatnonzero(~held)).target
     walker, total = Walker(target, rng, tick), np.zeros(design.start[-1])
     walker.warm_up(_WARM_UP)
@@ -34,7 +35,7 @@ def _score_fold(
         if (spread := walker.draw()[1]) > 0:
             active = np.flatnonzero(walker.included)
             terms = ranges(design.start[active], design.start[active + 1] - design.start[active])
-            total[terms] += walker.theta[terms] / spread
+            total[terms] += design.fold(walker.theta)[terms] / spread
             seen[active] = 1
     score = additive_score(design, seen, total / draws)
     return score[held] - score[~held].mean()

@@ -72,12 +72,15 @@ def _compile_risk(op: Discordance, node: Apply, **kwargs: Any) -> tuple[Any, int
 @register_funcify_default_op_cache_key(AdditiveScore)
 def _compile_score(op: AdditiveScore, node: Apply, **kwargs: Any) -> tuple[Any, int]:
     @numba_njit
-    def score(included: Any, theta: Any, codes: Any, table: Any, layout: Any, start: Any) -> Any:
+    def score(
+        included: Any, theta: Any, codes: Any, table: Any, layout: Any, start: Any, folded: Any
+    ) -> Any:
         design = Design(
             np.ascontiguousarray(codes),
             np.ascontiguousarray(table),
             np.ascontiguousarray(layout),
             np.ascontiguousarray(start),
+            np.ascontiguousarray(folded),
         )
         return additive_score(design, np.ascontiguousarray(included), np.ascontiguousarray(theta))
 
@@ -122,7 +125,9 @@ def ranking_risk(
     response, rows = read_response(
         infer_scale(y, n_rows, pos_label), y, n_rows, sample_weight, strata
     )
-    return risk_of(pt.specify_shape(score, (n_rows,))[rows[response.order]], response.outcome)
+    return risk_of(
+        pt.specify_shape(score, (n_rows,))[as_input(rows[response.order])], response.outcome
+    )
 
 
 def ranking_potential(

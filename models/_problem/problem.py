@@ -13,7 +13,8 @@ from concordant._table import ReadTable, Schema, table_shape, take_rows
 from concordant._units import read_groups
 
 from .._design.basis import Basis
-from .._design.build import build_design, design_bytes
+from .._design.build import build_design, design_bytes, design_of
+from .._design.cells import Pair
 from .._design.dictionaries import (
     Dictionary,
     DictionaryLike,
@@ -21,17 +22,28 @@ from .._design.dictionaries import (
     count_terms,
     resolve_dictionary,
 )
+from .._design.monotone import constrain
+from .._design.pairs import Additive
 from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.reading import read_response, with_units
 from .._outcomes.scale import Scale
-from .._priors import AutoPrior, ModelLaw, Prior, SpikeSlab, model_law
+from .._priors import AutoPrior, Dense, ModelLaw, Prior, SpikeSlab, model_law
 from .._risk.outcome import Response
 from .._support.checks import check_number, is_auto
 from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
 from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
-from .pilot import run_pilot
+from .pilot import Pilot, run_pilot
+from .screen import pair_weight, screen
+from .shapes import (
+    Interactions,
+    Monotone,
+    check_interactions,
+    check_monotone,
+    read_directions,
+    read_pairs,
+)
 
 type Auto = Literal["auto"]
 
@@ -43,9 +55,18 @@ class Choices:
     dictionary: DictionaryLike = "auto"
     prior: Prior | Auto = "auto"
     inverse_temperature: float | Auto = "auto"
+    monotone: Monotone = None
+    interactions: Interactions = None
 
     def __post_init__(self) -> None:
         resolve_dictionary(self.dictionary)
+        check_monotone(self.monotone)
+        check_interactions(self.interactions)
+        if is_auto(self.interactions) and isinstance(self.prior, Dense):
+            raise ValueError(
+                "interactions='auto' needs a prior that can leave a pair out, and Dense cannot. "
+                "Name the pairs, or force the covariates in with AutoPrior(forced=[...])."
+            )
         if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
             raise ValueError(
                 f"prior must be 'auto' or a Prior such as SpikeSlab(); got {self.prior!r}."
@@ -84,11 +105,14 @@ class Problem:
     prior: Prior
     law: ModelLaw
     inverse_temperature: float
+    pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
+    searched: Additive | None = None  # what the pairs were added to, if a search chose them
 
     @property
     def names(self) -> list[str]:
         """The covariates in the model, which leaves out constant columns."""
-        return [self.schema.names[j] for j in self.basis.columns]
+        names = *self.schema.names, *(pair.name for pair in self.pairs)
+        return [names[j] for j in self.basis.columns]
 
     @cached_property
     def target(self) -> Target:
@@ -104,6 +128,17 @@ class Problem:
 
     def at(self, inverse_temperature: float) -> "Problem":
         return replace(self, inverse_temperature=float(inverse_temperature))
+
+    def searched_on(self, rows: np.ndarray) -> "Problem":
+        """Keep every row, but let only these, in rising order, choose the candidate pairs."""
+        if self.searched is None:
+            return self
+        free, schema = self.searched.basis.direction == 0, self.schema
+        found = screen(self.searched, free, self.response, rows)
+        design, basis, pairs = self.searched.widen(found.candidates)
+        columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
+        law = model_law(self.prior, *columns, pair_weight(int(free.sum())))
+        return replace(self, design=design, basis=basis, law=law, pairs=pairs)
 
     def take(self, rows: np.ndarray) -> "Problem":
         """Keep these rows, in rising order, and the dictionary. Lambda shrinks with the rows."""
@@ -145,22 +180,33 @@ def read_sample(
 @one_blas_thread()
 def build_problem(sample: Sample, choices: Choices) -> Problem:
     values, schema, order = sample.table.values, sample.table.schema, sample.response.order
-    if schema.levels:
-        widest = max(schema.levels, key=lambda j: len(schema.levels[j]))
-        need = sum(8.0 * len(levels) ** 2 for levels in schema.levels.values())
+    if sizes := {j: len(x) for j, x in schema.levels.items() if j not in schema.ordered}:
+        widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
+    direction = read_directions(choices.monotone, schema)
+    named = read_pairs(choices.interactions, schema, direction)
     response, flexible = sample.response.take(order), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
     design, basis = build_design(values, schema, order, dictionary)
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
-    temperature, columns = choices.inverse_temperature, (schema.names, basis.columns, schema.named)
+    temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)
+    direction, everyone = direction[basis.columns], np.arange(order.size)
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
-        faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
-        pilot = run_pilot(design, response, basis.degrees ** -faster[:, None])
+        additive = Additive(design, basis, schema.names)
+        # Pairs that were picked for their luck would flatter the pilot, so it gets only sure ones.
+        known = screen(additive, direction == 0, response, everyone).sure if searching else named
+        pilot = _pilot(*additive.widen(known)[:2], response, flexible)
+        del additive
     if flexible:
         dictionary = choose_dictionary(pilot)
         del design, basis
         design, basis = build_design(values, schema, order, dictionary)
+    if direction.any():
+        basis = constrain(basis, direction, dictionary)
+        design = design_of(design.codes, basis)
+    additive = Additive(design, basis, schema.names)
+    design, basis, pairs = additive.widen(named)
+    columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
     if isinstance(prior, AutoPrior):
         forced = model_law(SpikeSlab(forced=prior.forced), *columns).forced
         prior = choose_prior(pilot, prior, int(np.sum(~forced)))
@@ -178,4 +224,11 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         prior=prior,
         law=law,
         inverse_temperature=float(temperature),
-    )
+        pairs=pairs,
+        searched=additive if searching else None,
+    ).searched_on(everyone)
+
+
+def _pilot(design: Design, basis: Basis, response: Response, flexible: bool) -> Pilot:
+    faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
+    return run_pilot(design, response, basis.degrees ** -faster[:, None])

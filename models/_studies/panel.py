@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from concordant._fitting import atomic_fit
 from concordant._progress import progress_bar
-from concordant._table import take_rows
 
 from .._design.dictionaries import DictionaryLike
 from .._estimators.analysis import plots
@@ -41,10 +40,11 @@ def _ranker_has(name: str) -> Callable[[Any], bool]:
     return lambda panel: hasattr(panel.ranker, name)
 
 
-def _forced(ranker: Ranker) -> set[str]:
-    """The covariates that a panel must hold. A prior that forces all in says nothing on that."""
+def _project(ranker: Ranker, sample: Sample, most: int) -> Projection:
     problem = ranker._problem
-    return set() if problem.law.forced.all() else set(np.array(problem.names)[problem.law.forced])
+    # A prior that forces every covariate in says nothing on which to keep.
+    forced = np.array(problem.names)[problem.law.forced & ~problem.law.forced.all()]
+    return Projection(ranker._posterior, sample.table.values, sample.response, set(forced), most)
 
 
 class Panel(MetaEstimatorMixin, BaseEstimator):
@@ -61,6 +61,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
     ranker : GibbsRanker, OrdinalRanker or SurvivalRanker
         It is cloned. Its `random_state` fixes the panel, and what its prior forces in is kept.
     size : int
+        The most columns to keep. A pair needs both of its own.
 
     Attributes
     ----------
@@ -121,13 +122,11 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
     @one_blas_thread()
     def _fit_sample(self, sample: Sample, calibrate: bool = True) -> Self:
         self.ranker_ = ranker = clone(self.ranker)._fit_sample(sample, calibrate)
-        if len(forced := _forced(ranker)) > self.size:
-            raise ValueError(f"size={self.size} has no room for {len(forced)} forced covariates.")
-        projection = Projection(ranker._posterior, sample.table, sample.response, forced, self.size)
-        posterior = projection.panel(self.size, forced)
+        projection = _project(ranker, sample, self.size)
+        posterior = projection.panel()
         if calibrate:
-            response, sizes = sample.response, range(max(len(forced), 1), 2 * self.size + 1)
-            sizes = sizes[: max(len(ranker._problem.names) - sizes.start + 1, 1)]
+            largest = min(2 * self.size, sample.table.shape[1])
+            response, sizes = sample.response, range(max(projection.least, 1), largest + 1)
             scores = self._held_out(sample, sizes)
             found, held = Jackknife.of(response, scores), min(self.size, sizes[-1]) - sizes.start
             signal = Signal(found.values[held], chance_error(response, scores[held]))
@@ -152,9 +151,9 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
                 continue
             ranker = scouting(self.ranker, train.size, fold.size, rng.integers(2**31), shapes=True)
             whole = ranker._fit_sample(part := sample.take(train), calibrate=False)._posterior
-            projection = Projection(whole, part.table, part.response, _forced(ranker), sizes[-1])
+            projection = _project(ranker, part, sizes[-1])
             factors = np.array([*map(projection.factors, sizes), np.ones(len(whole.basis))])
-            blocks = whole.row_blocks(whole.cells(take_rows(sample.table, test)), len(whole.basis))
+            blocks = whole.row_blocks(whole.pick(sample.table.values[test]), len(whole.basis))
             scores[:, test] = np.hstack([factors @ whole.contributions(x).T for x in blocks])
         return scores
 
@@ -162,7 +161,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
         # A ranker with this posterior knows how to predict from it.
         self._scorer = clone(self.ranker)
         self._scorer._adopt(posterior, dictionary, prior)
-        self.covariates_ = list(posterior.names)
+        self.covariates_ = [posterior.schema.names[j] for j in np.sort(posterior.needed)]
         posterior.schema.describe(self)
         for name in {"classes_", "pos_label_"} & vars(self._scorer).keys():
             setattr(self, name, getattr(self._scorer, name))
@@ -209,7 +208,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
 
     def summary(self) -> pd.DataFrame:
         """Return the ``importance``, ``direction`` and ``nonlinearity`` of each covariate."""
-        table = self._ready.summary(None).head(len(self.covariates_))
+        table = self._ready.summary(None).head(len(self._fitted().basis))
         return table.drop(columns=["inclusion", "mcse"])
 
     def effect(self, name: Any, at: Any = None) -> pd.DataFrame:

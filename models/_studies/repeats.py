@@ -60,7 +60,7 @@ class Procedure(NamedTuple):
         else:
             model = scouting(self.last, train.size, held.size, seed)
         posterior = model._fit_sample(sample.take(train)._replace(table=table), False)._fitted()
-        return posterior.score(posterior.cells(new))
+        return posterior.score(posterior.read(new, warn=False))
 
 
 def shuffle_units(response: Response, rng: np.random.Generator) -> np.ndarray:
