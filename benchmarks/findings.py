@@ -110,7 +110,7 @@ def read_host(data: Path | None, name: str) -> np.ndarray:
         raise NeedsData(name)
     table = pd.read_csv(data / f"{name}.csv.gz")
     X = table.drop(columns=["target", "time", "event"], errors="ignore").to_numpy(float)
-    return X[:, np.mean(X == X.min(axis=0), axis=0) < 0.5]
+    return X[:, np.mean(X.min(axis=0) == X, axis=0) < 0.5]
 
 
 def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
