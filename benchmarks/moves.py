@@ -20,8 +20,10 @@ from concordant.models._posterior.diagnosis import LEAST_ESS, MOST_ERROR
 TABLES = {
     "wide, sparse": partial(simulations.sparse_truth, 150, 1000, correlation=0.6),
     "wide, diffuse": partial(simulations.diffuse_truth, 80, 1000),
+    "wide, collinear": partial(simulations.collinear_truth, 120, 600),
     "tall": partial(simulations.graded_truth, 2000, 20),
     "tall, one dominant": partial(simulations.dominant_truth, 800, 12),
+    "tall, collinear": partial(simulations.collinear_truth, 1500, 18),
     "discrete": partial(simulations.discrete_truth, 1500, 40),
 }
 
@@ -34,12 +36,9 @@ def _switches() -> dict[str, tuple[Any, str, Any]]:
     }
     return jumps | {
         "slice": (slices, "_SLICES", 0),
-        "stretch": (slices, "_STRETCHES", 0),
         "turn": (slices, "_TURNS", 0),
         "leap": (adaptation, "_ROWS_TO_LEAP", (10**9, 10**9)),
-        "swaps within a leap": (surrogate, "_SWAPS", 0.0),
         "neighbours within a leap": (surrogate, "_NEIGHBOURS", 0),
-        "learned coefficients": (adaptation, "_PRIOR_DRAWS", 1e9),
         "prospects": (adaptation, "conditional_prospects", lambda *_: None),
         "warm start": (adaptation, "_WARM_START", 1.0),
         "greedy leaps": (adaptation, "_ARRIVED", 0.0),

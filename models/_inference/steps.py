@@ -169,7 +169,7 @@ class CoefficientSliceState(StepMethodState):
 class CoefficientSlice(_RankingStep):
     """Move the coefficients within the current model; nothing needs tuning.
 
-    Each draw redraws their length, stretches and turns the leading blocks, makes elliptical slice
+    Each draw redraws their length, turns the leading blocks, makes elliptical slice
     moves on a few, and redraws excluded blocks from the prior.
 
     Parameters

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._support.arrays import ranges
 from .._support.compile import boxed, kernel
 from .jumps import MOVES, Proposals, jump, make_proposals
 from .leaps.leap import leap
@@ -64,17 +63,15 @@ _JUMPS_A_LEAP = (2.5, 6), (4, 0.3)
 # How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
 _SHARES = np.array(
     [
-        [0.4, 0.05, 0.35, 0.04, 0.02, 0.01],
-        [0.25, 0.08, 0.12, 0.25, 0.2, 0.1],
-        [0.08, 0.03, 0.1, 0.55, 0.08, 0.1],
+        [0.4, 0.05, 0.36, 0.04, 0.02],
+        [0.25, 0.08, 0.18, 0.25, 0.2],
+        [0.08, 0.03, 0.16, 0.55, 0.08],
     ]
 )
 # Shares of newcomers picked by their prospects, their visits, their own strength and the prior.
 _APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
 # The focus holds at most so many covariates, and none that is included less often than this.
 _MOST_FOCUSED, _MINOR = 100, 0.03
-# Warm-up draws that the starting proposals count for.
-_PRIOR_DRAWS = 15.0
 
 
 class Work(NamedTuple):
@@ -129,7 +126,6 @@ class Adaptation:
 
     marginal: Prospects
     visits: np.ndarray
-    moments: np.ndarray  # sums of the included coefficients and of their squares
     typical_size: float
     proposals: Proposals = None  # type: ignore[assignment]
     surrogate: Surrogate | None = None
@@ -143,8 +139,9 @@ class Adaptation:
     def start(cls, target: Target) -> Self:
         """Aim at the covariates that are strongest on their own."""
         marginal = marginal_prospects(target)
-        visits, moments = np.zeros(marginal.chance.size), np.zeros((2, marginal.mean.size))
-        fresh = cls(marginal, visits, moments, typical_size=10.0 + target.forced.sum())
+        fresh = cls(
+            marginal, np.zeros(marginal.chance.size), typical_size=10.0 + target.forced.sum()
+        )
         fresh._aim(target, marginal)
         return fresh
 
@@ -208,12 +205,8 @@ class Adaptation:
     def _observe(
         self, target: Target, included: np.ndarray, theta: np.ndarray, length: int
     ) -> None:
-        start, active = target.design.start, np.flatnonzero(included)
-        terms = ranges(start[active], start[active + 1] - start[active])
         self.observed += 1
-        self.visits[active] += 1
-        self.moments[0, terms] += theta[terms]
-        self.moments[1, terms] += theta[terms] ** 2
+        self.visits += included
         wanted = _SURROGATE_DRAWS if _leaps_pay(target) else _PROSPECT_DRAWS
         if self.iteration % math.ceil(_LONGEST_STAGE * length / wanted) == 0:
             self.window.append((included.copy(), theta.copy()))
@@ -235,15 +228,9 @@ class Adaptation:
         if not review.settled:
             self.observed *= _REMEMBERED
             self.visits *= _REMEMBERED
-            self.moments *= _REMEMBERED
 
     def _aim(self, target: Target, prospects: Prospects) -> None:
-        """Blend what the draws have shown with the prospects, which cover every covariate."""
-        seen = np.repeat(self.visits, np.diff(target.design.start)) + _PRIOR_DRAWS
-        mean = (self.moments[0] + _PRIOR_DRAWS * prospects.mean) / seen
-        square = (self.moments[1] + _PRIOR_DRAWS * (prospects.variance + prospects.mean**2)) / seen
-        sd = np.sqrt(np.clip(square - mean**2, 1e-12, 2.0))
-
+        """Blend the visits so far with the prospects, which cover every covariate."""
         inclusion, alone = self.visits / (self.observed or 1.0), self.marginal.chance
         weight = np.exp(target.log_weight - target.log_weight.max())
         parts = prospects.chance, np.minimum(inclusion, 0.5), alone, weight + weight.mean() / 4
@@ -255,7 +242,8 @@ class Adaptation:
         # A large model has no leading few, and needs the moves for its crowd.
         leading = (np.sum(major * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
         shares = np.array([np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T])
-        self.proposals = make_proposals(shares, appeal, focus, mean, sd)
+        sd = np.sqrt(np.minimum(prospects.variance, 2.0))
+        self.proposals = make_proposals(shares, appeal, focus, prospects.mean, sd)
 
     def _refit(self, target: Target, inclusion: np.ndarray, review: Review) -> None:
         if review.new_curvature or self.surrogate is None:

@@ -31,9 +31,9 @@ from .state import Chain, Target, accept, copy_into, discordance_limit, try_bloc
 
 MOVES = ("birth", "death", "swap", "exchange", "nudge")
 _BIRTH, _DEATH, _SWAP, _EXCHANGE, _NUDGE, _NOTHING = range(6)
-# The ways to attempt them. The last three pick from the focus.
-ATTEMPTS = ("birth or death", "swap", "nudge", "toggle", "exchange", "focused nudge")
-_RESIZE, _REPLACE, _NUDGE_ANY, _TOGGLE, _TRADE, _NUDGE_FOCUS = range(6)
+# The ways to attempt them. The last two pick from the focus.
+ATTEMPTS = ("birth or death", "swap", "nudge", "toggle", "exchange")
+_RESIZE, _REPLACE, _NUDGE_ANY, _TOGGLE, _TRADE = range(5)
 # The share of nudges that take a step, where the others redraw the block.
 _STEPPING = 0.6
 
@@ -198,9 +198,6 @@ def _choose(
     if attempt == _TOGGLE:
         j = winner(proposals.focus, ticket)
         return (_DEATH if included[j] else _BIRTH), j, j, 0.0
-    if attempt == _NUDGE_FOCUS:
-        j = pick_weighted(proposals.focus, rng)
-        return (_NUDGE if included[j] else _NOTHING), j, j, 0.0
     if attempt == _TRADE:
         a, b = pick_weighted(proposals.focus, rng), pick_weighted(proposals.focus, rng)
         a, b = (a, b) if included[a] else (b, a)

@@ -1,4 +1,4 @@
-"""Moves within a model: slice moves, stretches and turns of blocks, and a draw of the length."""
+"""Moves within a model: slice moves and turns of blocks, and a draw of the length."""
 
 import math
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from .._design.score import Design
 from .._support.compile import boxed, helper, kernel
-from .chance import draw_scale, draw_slab, log_spherical, pick, sum_of_squares
+from .chance import draw_scale, draw_slab, pick, sum_of_squares
 from .state import Chain, Target, discordance_limit, draw_length, open_chain, rescale, try_block
 
-# For each draw: stretches, turns, and slice moves, which many rows make dear and rare.
-_STRETCHES, _TURNS, _SLICES, _SLICED_ROWS = 1, 2, 4, 500
+# For each draw: turns, and slice moves, which many rows make dear and rare.
+_TURNS, _SLICES, _SLICED_ROWS = 2, 4, 500
 
 
 @helper(inline=False)
@@ -46,11 +46,10 @@ def slice_blocks(
 
 
 @helper(inline=False)
-def reshape_block(target: Target, chain: Chain, turn: bool, rng: np.random.Generator) -> None:
-    """Try to rescale one block against all the others, or to `turn` it, keeping its length.
+def turn_block(target: Target, chain: Chain, rng: np.random.Generator) -> None:
+    """Try to turn one block, keeping its length, by whose square it is picked.
 
-    The block is picked by its squared length. When one covariate dominates, the others follow
-    their prior, and only these moves change its shape and their common scale quickly.
+    When one covariate dominates, only this move changes the shape of its effect quickly.
     """
     start, total, j, square = target.design.start, 0.0, -1, 0.0
     for candidate in chain.active[: chain.size[0]]:
@@ -61,22 +60,15 @@ def reshape_block(target: Target, chain: Chain, turn: bool, rng: np.random.Gener
     if j < 0:
         return
     block = chain.theta[start[j] : start[j + 1]]
-    new, growth = chain.block[: block.size], 0.0
+    new = chain.block[: block.size]
     # How far a block can go is unknown, so the stride ranges widely.
-    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random()) if turn else 0.0
+    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random())
     for t in range(block.size):
         new[t] = block[t] + stride * rng.standard_normal()
-    if not turn:
-        growth = 0.6 * rng.random() * rng.standard_normal()
-    stretched = square * math.exp(2 * growth)
-    factor = math.sqrt(stretched / sum_of_squares(new))
+    factor = math.sqrt(square / sum_of_squares(new))
     for t in range(block.size):
         new[t] *= factor
-    # The Jacobian, the odds of picking this block again, and the prior.
-    log_ratio = (block.size + 2) * growth - math.log((total - square + stretched) / total)
-    log_ratio += log_spherical(stretched, block.size, target.df)
-    log_ratio -= log_spherical(square, block.size, target.df)
-    try_block(target, chain, j, new, discordance_limit(target, chain, log_ratio, rng))
+    try_block(target, chain, j, new, discordance_limit(target, chain, 0.0, rng))
 
 
 @helper
@@ -109,7 +101,7 @@ def move_coefficients(
     Returns the evaluations made, and the final score's discordance and standard deviation.
     """
     slices = effort * min(_SLICES, _SLICED_ROWS / target.outcome.level.size)
-    work = math.ceil(effort * _STRETCHES), math.ceil(effort * _TURNS), float(slices), redrawn
+    work = math.ceil(effort * _TURNS), float(slices), redrawn
     return _move_coefficients(target, included, theta, work, boxed(rng))
 
 
@@ -118,14 +110,14 @@ def _move_coefficients(
     target: Target,
     included: np.ndarray,
     theta: np.ndarray,
-    work: tuple[int, int, float, int],
+    work: tuple[int, float, int],
     box: list[np.random.Generator],
 ) -> tuple[int, float, float]:
-    (stretches, turns, slices, redrawn), rng = work, box[0]
+    (turns, slices, redrawn), rng = work, box[0]
     chain = open_chain(target, included, theta)
     redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
-    for attempt in range(stretches + turns):
-        reshape_block(target, chain, attempt >= stretches, rng)
+    for _ in range(turns):
+        turn_block(target, chain, rng)
     other = np.empty(chain.block.size)
     evaluations = slice_blocks(target, chain, other, int(slices + rng.random()), rng)
     active = chain.active[: chain.size[0]]

@@ -13,15 +13,18 @@ from .._risk.smoothing import forces
 from .pilot import Pilot
 
 # The pilot tries these decays on the terms of `PILOT_DICTIONARY`.
-DECAYS = np.array([1.0, 1.5, 2.5])
+DECAYS = np.array([1.0, 1.5])
 PILOT_DICTIONARY = Legendre(8, decay=1.5)
 # A term scaled by less than this holds under a hundredth of an effect's variance, and is dropped.
 _FAINTEST = 0.1
 
-# The prior's size stays below this share of the covariates without a signal, and with a sure one.
-_CROWDING = (0.125, 0.7)
-# Heavy tails let a few strong effects stand out of a large model, in case the pilot missed them.
-_SLAB_DF = 5
+# The prior leaves room for effects too weak for the pilot, by this factor. But it stays below this
+# share of the covariates: the first without a signal, and the second with a sure one.
+_ROOM, _CROWDING = 2, (0.125, 0.5)
+# Among a few effects some may be far stronger than others, so the slab has heavy tails. Among many,
+# each is seen too dimly for that, or for a fine shape: so many add one to its degrees of freedom,
+# and so many add one to the decay.
+_SLAB_DF, _EFFECTS_A_DEGREE, _EFFECTS_A_DECAY = 4, 16, 400
 
 # What a decoy may gain, in log odds: this much, and with a sure signal this share of its handicap.
 _LEAST_GAIN, _SHARE_OF_HANDICAP = 0.1, 0.35
@@ -40,16 +43,20 @@ def _rounded(value: float) -> float:
     return float(f"{value:.3g}")
 
 
-def choose_dictionary(pilot: Pilot) -> Legendre:
-    decay = _rounded(np.exp(pilot.say_by_shape @ np.log(DECAYS)))
+def _expected_size(pilot: Pilot, d: int) -> float:
+    most = max(d, 1) * np.interp(pilot.trust, (0, 1), _CROWDING)
+    return _rounded(1 / (1 / (_ROOM * pilot.size) + 1 / most))
+
+
+def choose_dictionary(pilot: Pilot, d: int) -> Legendre:
+    decay = _rounded(pilot.say_by_shape @ DECAYS + _expected_size(pilot, d) / _EFFECTS_A_DECAY)
     return Legendre(min(int(_FAINTEST ** (-1 / decay)), PILOT_DICTIONARY.degree), decay=decay)
 
 
 def choose_prior(pilot: Pilot, known: AutoPrior, d: int) -> BetaBinomial:
     """Return a prior on `d` free covariates that counts for as much as they do in the posterior."""
-    most = max(d, 1) * np.interp(pilot.trust, (0, 1), _CROWDING)
-    size = known.expected_size or _rounded(1 / (1 / pilot.size + 1 / most))
-    df = known.slab_df or _SLAB_DF
+    size = known.expected_size or _expected_size(pilot, d)
+    df = known.slab_df or _rounded(_SLAB_DF + size / _EFFECTS_A_DEGREE)
     return BetaBinomial(
         size, max(size, 1.0), weights=known.weights, forced=known.forced, slab_df=df
     )

@@ -137,17 +137,15 @@ def run_pilot(design: Design, response: Response, fading: np.ndarray) -> Pilot:
     most = min(design.codes.shape[0], _MOST_COVARIATES)
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
     scores, fit = _cross_validate(design, response, sizes, fading.astype(np.float32))
-    # Folds train on each other's rows, which halves what their fit is worth.
-    fit /= 2
-    # The largest stand-in speaks for larger models too.
-    sizes[-1] = min(design.codes.shape[0], 2 * sizes[-1])
     # Too large a prior costs little, so each size starts out equal, and a stand-in has several.
     say = softmax(fit + np.log(np.diff(sizes, prepend=0)))
-    # But chance effects would hide the ties in a score, so there the small ones start out ahead.
-    score = np.tensordot(softmax(fit - np.log(sizes)), scores, 2)
+    # Folds train on each other's rows, so as evidence of a signal their fit is worth half.
+    evidence = fit / 2
+    # Chance effects would hide the ties in a score, so there the small stand-ins start out ahead.
+    score = np.tensordot(softmax(evidence - np.log(sizes)), scores, 2)
     return Pilot(
         score=score / (score.std() or 1.0),
         size=float(np.exp(say.sum(axis=0) @ np.log(sizes))),
-        trust=1 - 1 / max(float(np.sum(say * fit)), 1.0),
+        trust=1 - 1 / max(float(np.sum(say * evidence)), 1.0),
         say_by_shape=say.sum(axis=1),
     )

@@ -176,10 +176,21 @@ def read_sample(
     return Sample(table, scale, with_units(response, table.values, labels), rows, n)
 
 
+def _comparable(sample: Sample) -> np.ndarray:
+    """The table, with the columns emptied that vary only between strata: no pair can judge them."""
+    values, stratum = sample.table.values, sample.response.stratum
+    _, first, own = np.unique(stratum, return_index=True, return_inverse=True)
+    if first.size == 1:
+        return values
+    leader = values[first[own]]
+    same = (values == leader) | (np.isnan(values) & np.isnan(leader))
+    return np.where(same.all(axis=0), np.nan, values)
+
+
 @interruptible()
 @one_blas_thread()
 def build_problem(sample: Sample, choices: Choices) -> Problem:
-    values, schema, order = sample.table.values, sample.table.schema, sample.response.order
+    values, schema, order = _comparable(sample), sample.table.schema, sample.response.order
     if sizes := {j: len(x) for j, x in schema.levels.items() if j not in schema.ordered}:
         widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
@@ -198,7 +209,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         pilot = _pilot(*additive.widen(known)[:2], response, flexible)
         del additive
     if flexible:
-        dictionary = choose_dictionary(pilot)
+        dictionary = choose_dictionary(pilot, len(basis))
         del design, basis
         design, basis = build_design(values, schema, order, dictionary)
     if direction.any():

@@ -13,15 +13,13 @@ from numpy.polynomial.legendre import legvander
 from ..._design.score import additive_score, dense_terms, term_products
 from ..._risk.smoothing import Forces, forces
 from ..._support.arrays import ranges
-from ..chance import Lottery, make_lottery
+from ..chance import make_lottery
 from ..state import Target
 from .walk import Surrogate
 
 _NEIGHBOURS = 6
 # The least canonical correlation, roughly, at which two covariates move together.
 _COLLINEAR = 0.4
-# How much to favour the swap of two rivals over the flip of one.
-_SWAPS = 2.0
 # Rows behind a rough curvature, and behind a close one.
 _MOST_ROWS = (10_000, 200_000)
 _ROWS_AT_ONCE = 4096
@@ -119,21 +117,9 @@ def _affinity(precision: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return affinity
 
 
-def _plan_moves(
-    affinity: np.ndarray, owner: np.ndarray, inclusion: np.ndarray, forced: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Lottery]:
-    """Return the neighbours, the moves and their lottery."""
+def _neighbours(affinity: np.ndarray) -> np.ndarray:
     nearest = np.argsort(-affinity, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    closeness = np.take_along_axis(affinity, nearest, axis=1)
-    neighbours = np.where(closeness > _COLLINEAR**2, nearest, -1)
-    # Uncertain covariates need the most visits; sure ones need their coefficients moved.
-    chance = np.diag(np.sqrt(inclusion * (1 - inclusion)) + 0.1 * inclusion + 0.07)
-    # Rivals are swapped as often as they are alike and just one of them is in.
-    a, b = np.nonzero(neighbours >= 0)[0], owner[neighbours[neighbours >= 0]]
-    either = inclusion[a] + inclusion[b] - 2 * inclusion[a] * inclusion[b]
-    worth = _SWAPS * np.minimum(closeness[neighbours >= 0], 1) * either * ~(forced[a] | forced[b])
-    np.maximum.at(chance, (np.minimum(a, b), np.maximum(a, b)), worth)
-    return neighbours, np.argwhere(chance), make_lottery(chance[chance > 0])
+    return np.where(np.take_along_axis(affinity, nearest, axis=1) > _COLLINEAR**2, nearest, -1)
 
 
 def fit_surrogate(
@@ -175,14 +161,17 @@ def fit_surrogate(
     owner = np.repeat(np.arange(members.size), widths)
     prior_variance = np.mean(bulk.positions[bulk.positions != 0] ** 2)
     affinity = _affinity(curvature + np.eye(owner.size) / prior_variance, owner)
+    # Uncertain covariates need the most visits; sure ones need their coefficients moved.
+    share = inclusion[members]
     surrogate = Surrogate(
-        members,
-        np.r_[0, np.cumsum(widths)],
-        hessian + np.outer(gauge, gauge) / slack**2,
-        linear,
-        gauge,
-        slack,
-        owner,
-        *_plan_moves(affinity, owner, inclusion[members], target.forced[members]),
+        members=members,
+        start=np.r_[0, np.cumsum(widths)],
+        precision=hessian + np.outer(gauge, gauge) / slack**2,
+        linear=linear,
+        gauge=gauge,
+        slack=slack,
+        owner=owner,
+        neighbours=_neighbours(affinity),
+        lottery=make_lottery(np.sqrt(share * (1 - share)) + 0.1 * share + 0.07),
     )
     return surrogate, curvature

@@ -38,8 +38,7 @@ class Surrogate(NamedTuple):
     slack: float
     owner: np.ndarray  # each entry's member
     neighbours: np.ndarray  # (members, few): others' entries that each is collinear with, or -1
-    moves: np.ndarray  # (moves, 2): two members to swap, or one, twice, to flip
-    lottery: Lottery  # picks the move
+    lottery: Lottery  # picks the member to flip
 
 
 class Walk(NamedTuple):
@@ -231,21 +230,6 @@ def _flip_folded(
     return others + stays
 
 
-@helper
-def _swap(
-    target: Target, surrogate: Surrogate, walk: Walk, old: int, new: int, rng: np.random.Generator
-) -> None:
-    """Try member `new` in place of member `old`."""
-    for entry in range(surrogate.start[old], surrogate.start[old + 1]):
-        move_entry(walk, surrogate.precision, entry, 0.0)
-    log_odds = target.log_weight[surrogate.members[new]] + _evidence(surrogate, walk, new, 0)
-    log_odds -= target.log_weight[surrogate.members[old]] + _evidence(surrogate, walk, old, 0)
-    if log_odds + rng.standard_exponential() > 0:
-        walk.inside[old], walk.inside[new], old = 0, 1, new
-        _evidence(surrogate, walk, new, 0)
-    _redraw(surrogate, walk, old, 0, rng)
-
-
 @helper(inline=False)
 def stroll(
     target: Target,
@@ -262,17 +246,9 @@ def stroll(
     backwards = rng.random() < 0.5
     for count in range(moves):
         turn = moves - 1 - count if backwards else count
-        move = winner(surrogate.lottery, (ticket + turn * STRIDE) % 1)
-        a, b = surrogate.moves[move, 0], surrogate.moves[move, 1]
-        if a == b or walk.inside[a] != walk.inside[b]:
-            for member in (a, b):
-                _settle_variance(walk, surrogate.start, member, tau, target.df, rng)
-            folded = target.design.folded
-            if folded[surrogate.members[a]] or folded[surrogate.members[b]]:
-                if a == b:
-                    size = _flip_folded(target, surrogate, walk, a, size, rng)
-            elif a == b:
-                size = _flip(target, surrogate, walk, a, size, tau, rng)
-            else:
-                old = a if walk.inside[a] else b
-                _swap(target, surrogate, walk, old, a + b - old, rng)
+        a = winner(surrogate.lottery, (ticket + turn * STRIDE) % 1)
+        _settle_variance(walk, surrogate.start, a, tau, target.df, rng)
+        if target.design.folded[surrogate.members[a]]:
+            size = _flip_folded(target, surrogate, walk, a, size, rng)
+        else:
+            size = _flip(target, surrogate, walk, a, size, tau, rng)

@@ -29,10 +29,10 @@ jump = njit(lambda *args: jump_moves.jump(*args))
 
 
 @njit
-def reshape_often(target, chain, turn, rng):
+def turn_often(target, chain, rng):
     found = np.empty((150_000, chain.theta.size))
     for theta in found:
-        slice_moves.reshape_block(target, chain, turn, rng)
+        slice_moves.turn_block(target, chain, rng)
         theta[:] = chain.theta
     return found
 
@@ -169,10 +169,9 @@ def slices(target, chain, rng):
         # An exchange only rearranges coefficients, so a nudge has to supply new ones.
         (jumps("exchange", "nudge"), (1, 0, 1, 0), lambda m: sum(m) == 2),
         (jumps("nudge"), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
-        (jumps("focused nudge"), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
         (slices, (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
     ],
-    ids=["birth or death", "toggle", "swap", "exchange", "nudge", "focused nudge", "slice"],
+    ids=["birth or death", "toggle", "swap", "exchange", "nudge", "slice"],
 )
 def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df):
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
@@ -199,12 +198,10 @@ def test_leaps_alone_are_exact(df):
     near = np.array([1.0, 0.1, 0.3, 0, 0, 0, 0.2, 0])
     draws = [(np.ones(4, dtype=np.int8), near)]
     surrogate, _ = fit_surrogate(problem.target, np.arange(4), draws, np.full(4, 0.5), None, False)
-    # Lopsided on purpose, and with every kind of move.
-    moves = np.array([[0, 0], [1, 1], [2, 2], [3, 3], [1, 2], [3, 1]])
+    # Lopsided on purpose.
     surrogate = surrogate._replace(
         neighbours=np.array([[2, 3], [0, -1], [6, 1], [-1, -1]]),
-        moves=moves,
-        lottery=make_lottery(np.array([2.0, 1, 1, 2, 4, 3])),
+        lottery=make_lottery(np.array([2.0, 1, 3, 4])),
     )
     accepted = []
 
@@ -217,27 +214,11 @@ def test_leaps_alone_are_exact(df):
     assert risk == pytest.approx(truth.risk, abs=0.001)
 
 
-@pytest.mark.parametrize("df", [None, 3.0])
-def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df):
-    # With the directions fixed, the lengths follow the prior's times exp(-lambda * L_n).
-    problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 30.0)
-    rng, target, directions = np.random.default_rng(0), problem.target, np.full((4, 2), 0.5**0.5)
-    chain = open_chain(target, np.array([1, 0, 1, 0], dtype=np.int8), directions.ravel().copy())
-    found = reshape_often(target, chain, False, rng)[:, [0, 4]] * 2**0.5
-    lengths = np.sqrt(rng.chisquare(2, (100_000, 2)))
-    if df:
-        lengths /= np.sqrt(rng.chisquare(df, lengths.shape) / df)
-    effects = sum(f(X[:, [0, 2]]) for f in FUNCTIONS)
-    weight = np.exp(-30 * sorted_risk(lengths @ effects.T, Y))
-    expected = weight @ np.log(lengths) / weight.sum()
-    np.testing.assert_allclose(np.log(found).mean(axis=0), expected, atol=0.15)
-
-
 def test_turns_alone_keep_the_law_of_a_blocks_direction():
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
     rng, target = np.random.default_rng(0), problem.target
     chain = open_chain(target, np.array([1, 0, 0, 0], dtype=np.int8), np.full(8, 0.5**0.5))
-    found = reshape_often(target, chain, True, rng)[:, :2]
+    found = turn_often(target, chain, rng)[:, :2]
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
     weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))

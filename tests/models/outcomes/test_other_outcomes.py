@@ -103,7 +103,8 @@ def test_strata_keep_a_marker_of_the_batch_out(size):
     X[:, 1] = shift + 0.3 * X[:, 1]
     y = X[:, 0] + shift + rng.normal(size=400)
     assert OrdinalRanker(**SHORT).fit(X, y).inclusion_["x1"] > 0.95
-    within = OrdinalRanker(**SHORT).fit(X, y, strata=stratum)
+    within = OrdinalRanker(**SHORT).fit(np.c_[X, shift], y, strata=stratum)
+    assert within.inclusion_["x8"] == 0
     assert within.inclusion_["x1"] < 0.5 < 0.95 < within.inclusion_["x0"]
     assert within.diagnose().signal
 

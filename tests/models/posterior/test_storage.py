@@ -69,7 +69,7 @@ def test_a_new_process_gives_the_same_scores_without_pymc_or_compiling(path):
         "import sys, concordant; ranker = concordant.GibbsRanker.load(sys.argv[1]); "
         f"X = {X.tolist()}; ranker.score(X, {y.tolist()}); ranker.predict_proba(X); "
         "assert not {'pymc', 'pytensor'} & set(sys.modules); "
-        "import gc, numba; kernels = [x for x in gc.get_objects() if numba.extending.is_jitted(x)]; "
+        "import gc, numba; kernels = [*filter(numba.extending.is_jitted, gc.get_objects())]; "
         "assert kernels and not any(kernel.signatures for kernel in kernels); "
         "print(ranker.score_samples(X).tolist())"
     )

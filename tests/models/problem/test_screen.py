@@ -1,6 +1,5 @@
 """The search for pairs."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
