@@ -41,7 +41,7 @@ class Pending(NamedTuple):
     shifts: np.ndarray  # a row for each, by level
 
 
-@helper
+@helper(inline=False)
 def _add_effects(
     shift: np.ndarray, table: np.ndarray, offset: int, n_levels: int, block: np.ndarray, sign: float
 ) -> None:
@@ -63,7 +63,7 @@ def _add_effects(
         at += size
 
 
-@helper
+@helper(inline=False)
 def _add_folded_effects(
     shift: np.ndarray, design: Design, j: int, block: np.ndarray, sign: float
 ) -> None:
@@ -88,7 +88,7 @@ def new_pending(design: Design) -> Pending:
     return Pending(np.empty(4, dtype=np.int64), np.empty((4, _most_levels(design))))
 
 
-@helper(inline=False)
+@helper
 def _tabulate_change(
     shift: np.ndarray, design: Design, j: int, old: np.ndarray, new: np.ndarray
 ) -> None:
@@ -99,8 +99,10 @@ def _tabulate_change(
         _add_folded_effects(shift, design, j, new, 1.0)
         _add_folded_effects(shift, design, j, old, -1.0)
     else:
-        _add_effects(shift, design.table, offset, n_levels, new, 1.0)
-        _add_effects(shift, design.table, offset, n_levels, old, -1.0)
+        if new.size:
+            _add_effects(shift, design.table, offset, n_levels, new, 1.0)
+        if old.size:
+            _add_effects(shift, design.table, offset, n_levels, old, -1.0)
 
 
 @helper

@@ -56,7 +56,7 @@ def make_proposals(
     return Proposals(make_lottery(shares), *newcomers, make_lottery(focus), mean, sd)
 
 
-@helper(inline=False)
+@helper
 def _log_importance(block: np.ndarray, first: int, proposals: Proposals, df: float) -> float:
     """Log of the slab's density over the proposal's, at one block."""
     square, volume, log_volume = 0.0, 1.0, 0.0
@@ -70,7 +70,7 @@ def _log_importance(block: np.ndarray, first: int, proposals: Proposals, df: flo
     return slab - log_spherical(square, block.size, df) + log_volume + math.log(volume)
 
 
-@helper(inline=False)
+@helper
 def _propose(
     block: np.ndarray, first: int, proposals: Proposals, df: float, rng: np.random.Generator
 ) -> float:

@@ -9,8 +9,9 @@ from .._support.compile import boxed, helper, kernel
 from .chance import draw_scale, draw_slab, pick, sum_of_squares
 from .state import Chain, Target, discordance_limit, draw_length, open_chain, rescale, try_block
 
-# For each draw: turns, and slice moves, which many rows make dear and rare.
-_TURNS, _SLICES, _SLICED_ROWS = 2, 4, 500
+# For each draw: the fewest and the most turns, and the most slice moves. Many rows make a move
+# dear, so their numbers times the rows stay within the last of each.
+_TURNS, _SLICES = (2, 16, 3000), (0, 4, 500)
 
 
 @helper(inline=False)
@@ -100,8 +101,9 @@ def move_coefficients(
 
     Returns the evaluations made, and the final score's discordance and standard deviation.
     """
-    slices = effort * min(_SLICES, _SLICED_ROWS / target.outcome.level.size)
-    work = math.ceil(effort * _TURNS), float(slices), redrawn
+    n = target.outcome.level.size
+    turns, slices = (effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES))
+    work = math.ceil(turns), float(slices), redrawn
     return _move_coefficients(target, included, theta, work, boxed(rng))
 
 

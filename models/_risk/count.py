@@ -119,12 +119,7 @@ def _count_by_sorting(
 
 
 @helper(inline=False)
-def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -> float:
-    """Return the discordance, or anything larger as soon as it is known to exceed `limit`."""
-    if outcome.n_high:
-        found = count_two_classes(score, outcome.n_high, limit, scratch.places)
-        if found != GAVE_UP:
-            return found
+def _count_by_stratum(outcome: Outcome, score: np.ndarray, scratch: Scratch) -> float:
     total = 0.0
     for s in range(outcome.strata.size - 1):
         first, end = outcome.strata[s], outcome.strata[s + 1]
@@ -133,6 +128,16 @@ def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -
         else:
             total += _count_by_sorting(outcome, score, first, end, scratch)
     return total
+
+
+@helper
+def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -> float:
+    """Return the discordance, or anything larger as soon as it is known to exceed `limit`."""
+    if outcome.n_high:
+        found = count_two_classes(score, outcome.n_high, limit, scratch.places)
+        if found != GAVE_UP:
+            return found
+    return _count_by_stratum(outcome, score, scratch)
 
 
 @kernel
