@@ -1,80 +1,50 @@
 """Accuracy of the consensus rules, beside stacking on the same base predictions and folds."""
 
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
-from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import concordant
+from benchmarks.consensus_folds import (
+    NOISES,
+    Fold,
+    blind_fold,
+    churn_folds,
+    default_folds,
+    predict_fold,
+    uneven_noise,
+)
 from benchmarks.data import MULTICLASS, REGRESSION, TABULAR, folds, load
+from concordant._units import find_units
 from concordant.combiners import (
     Cobra,
     KernelCobra,
     MixCobra,
     StackedCobra,
-    default_classifiers,
-    default_regressors,
 )
-
-# Above this many rows, one fold's test rows are plenty.
-_ONE_FOLD_ROWS = 20_000
-
-
-class Fold(NamedTuple):
-    """Inputs, base predictions and outcomes: out of fold for training, refitted for testing."""
-
-    X: np.ndarray
-    predictions: np.ndarray
-    y: np.ndarray
-    test_X: np.ndarray
-    test_predictions: np.ndarray
-    test_y: np.ndarray
-
-
-def predict_fold(estimators: list[Any], X: pd.DataFrame, y: np.ndarray, split: Any) -> Fold:
-    """Predict as scikit-learn's stacking and the consensus estimators both do."""
-    train, test = split
-    classify = is_classifier(estimators[0])
-    cv = (StratifiedKFold if classify else KFold)(5, shuffle=True, random_state=0)
-    method = "predict_proba" if classify else "predict"
-    known = X.iloc[train], y[train]
-    stored = [cross_val_predict(e, *known, cv=cv, method=method) for e in estimators]
-    asked = [getattr(clone(e).fit(*known), method)(X.iloc[test]) for e in estimators]
-    inputs = pd.get_dummies(X).to_numpy(float)
-    stacked = np.stack(stored, axis=1), np.stack(asked, axis=1)
-    return Fold(inputs[train], stacked[0], y[train], inputs[test], stacked[1], y[test])
-
-
-@cache
-def default_folds(data: Path | None, name: str) -> list[Fold]:
-    """Return the default base estimators' predictions on each fold of a data set."""
-    X, y = load(data, name)
-    named = default_regressors(0) if name in REGRESSION else default_classifiers(0)
-    splits = folds(y)[: 1 if len(y) > _ONE_FOLD_ROWS else None]
-    return [predict_fold([e for _, e in named], X, y.to_numpy(), split) for split in splits]
+from concordant.combiners._rules import correction, stacked
 
 
 def squared_error(rule: Any, fold: Fold) -> float:
     """Return the test error of a rule, or for None of `StackingRegressor`'s final ridge."""
     if rule is None:
-        found = RidgeCV().fit(fold.predictions, fold.y).predict(fold.test_predictions)
+        found = RidgeCV().fit(fold.stacking_predictions, fold.y).predict(fold.test_predictions)
     else:
         found = rule.fit(*fold[:3]).predict(fold.test_X, fold.test_predictions)
     return float(np.mean((found - fold.test_y) ** 2))
 
 
-def _with_geometric_mean(table: pd.DataFrame) -> pd.DataFrame:
+def with_geometric_mean(table: pd.DataFrame) -> pd.DataFrame:
     table.loc["geometric mean"] = np.exp(np.log(table).mean())
     return table.rename_axis("set")
 
@@ -89,7 +59,7 @@ def consensus_regression(data: Path | None, quick: bool) -> pd.DataFrame:
         errors = [((f.test_predictions - f.test_y[:, None]) ** 2).mean(axis=0) for f in parts]
         rows[name]["best base estimator"] = np.sum(errors, axis=0).min()
         rows[name] = pd.Series(rows[name]) / sum(squared_error(None, f) for f in parts)
-    return _with_geometric_mean(pd.DataFrame(rows).T)
+    return with_geometric_mean(pd.DataFrame(rows).T)
 
 
 def consensus_bad_estimator(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -115,7 +85,7 @@ def consensus_bad_estimator(data: Path | None, quick: bool) -> pd.DataFrame:
             kind: sum(squared_error(StackedCobra(), spoil(fold, spoiler)) for fold in parts) / clean
             for kind, spoiler in spoilers.items()
         }
-    return _with_geometric_mean(pd.DataFrame(rows).T)
+    return with_geometric_mean(pd.DataFrame(rows).T)
 
 
 def consensus_classification(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -126,7 +96,7 @@ def consensus_classification(data: Path | None, quick: bool) -> pd.DataFrame:
 
     def measure(fold: Fold) -> dict[str, float]:
         ours = StackedCobra().fit(*fold[:3]).predict_proba(fold.test_X, fold.test_predictions)
-        stack = LogisticRegression().fit(features(fold.predictions), fold.y)
+        stack = LogisticRegression().fit(features(fold.stacking_predictions), fold.y)
         found = {"ours": ours, "stacking": stack.predict_proba(features(fold.test_predictions))}
         scores = {f"log loss, {key}": log_loss(fold.test_y, p) for key, p in found.items()}
         if ours.shape[1] == 2:
@@ -139,7 +109,71 @@ def consensus_classification(data: Path | None, quick: bool) -> pd.DataFrame:
 
     binary = table(["sonar", "saheart"] if quick else TABULAR)
     binary.loc["mean, tabular"] = binary.mean()
-    return pd.concat([binary, table(["vehicle"] if quick else MULTICLASS)]).rename_axis("set")
+    churn = pd.DataFrame(map(measure, [] if quick else churn_folds()))
+    churn = churn.rename(lambda split: f"wa_churn, split {split + 1}")
+    others = table(["vehicle"] if quick else MULTICLASS)
+    return pd.concat([binary, others, churn]).rename_axis("set")
+
+
+def consensus_summary(data: Path | None, quick: bool) -> pd.DataFrame:
+    """The consensus's error over the best base estimator's: in `summary()`, and on test rows."""
+
+    def errors(fold: Fold) -> np.ndarray:
+        rule = StackedCobra().fit(*fold[:3])
+        if rule.classes_ is None:
+            truth, ours = fold.test_y[:, None], rule.predict(*fold[3:5])[:, None]
+        else:
+            truth, ours = fold.test_y[:, None] == rule.classes_, rule.predict_proba(*fold[3:5])
+        theirs = fold.test_predictions.reshape(len(truth), -1, truth.shape[1])
+        squares = ((np.hstack([ours[:, None], theirs]) - truth[:, None]) ** 2).sum(axis=2)
+        codes = np.unique(np.r_[fold.y, fold.test_y], return_inverse=True)[1]
+        units = find_units(np.r_[fold.X, fold.test_X], codes)
+        new = ~np.isin(units[len(fold.y) :], units[: len(fold.y)])
+        return np.array([np.hstack(rule.held_out_errors()), squares.mean(0), squares[new].mean(0)])
+
+    def ratios(parts: list[Fold]) -> pd.Series:
+        means = np.mean([errors(fold) for fold in parts], axis=0)
+        reported, *true = means[:, 0] / means[:, 1:].min(axis=1)
+        columns = ["reported", "true", "true, no copies", "reported / true", "the same, no copies"]
+        return pd.Series([reported, *true, *(reported / np.array(true))], columns)
+
+    names = ["diabetes", "saheart"] if quick else REGRESSION + TABULAR + MULTICLASS
+    table = with_geometric_mean(pd.DataFrame({n: ratios(default_folds(data, n)) for n in names}).T)
+    if not quick:
+        table.loc["wa_churn"] = ratios(churn_folds())
+    return table
+
+
+def consensus_parts(data: Path | None, quick: bool) -> pd.DataFrame:
+    """The default rule's test MSE without each part of its correction, over its MSE with all."""
+    starts = correction.CorrectionTuner._starts
+    removals: dict[str, tuple[Any, str, Any]] = {
+        "the sharp start": (correction.CorrectionTuner, "_starts", lambda self: starts(self)[:1]),
+        "a bandwidth for each input": (correction, "_OWN_SCALE", 0.01),
+        "the Student tails of their prior": (correction, "_OWN_DEGREES", 1000),
+        "the level term": (correction, "_LEVEL_UNIT", 1e-9),
+        "the prior on the fading weight": (correction, "_PRIOR_SCALE", np.inf),
+        "clipped residuals": (correction, "_FREAK", 1e9),
+        "shrinking by the z-score": (stacked, "_DOUBT", dict.fromkeys(stacked._DOUBT, 0)),
+    }
+    names = ["diabetes", "concrete"] if quick else REGRESSION
+    problems = {name: default_folds(data, name)[:3] for name in names}
+    problems["noise"] = [uneven_noise(kind, 300, seed)[0] for kind in NOISES for seed in range(3)]
+    problems["blind"] = [blind_fold(n_rows) for n_rows in (200, 250, 300, 1000)]
+
+    def errors() -> pd.Series:
+        with mock.patch.object(StackedCobra, "_calibrate"):  # no interval is asked for
+            found = {n: [squared_error(StackedCobra(), f) for f in p] for n, p in problems.items()}
+        return pd.Series({name: np.log(values).mean() for name, values in found.items()})
+
+    whole, rows = errors(), {}
+    for part, removal in removals.items():
+        with mock.patch.object(*removal):
+            logs = errors() - whole
+        others = (logs[names].sum() - logs[names]) / (len(names) - 1)
+        rows[part] = np.exp([logs[names].mean(), others.min(), others.max(), *logs[-2:]])
+    columns = ["real sets", "one left out, least", "most", "uneven noise", "blind estimators"]
+    return pd.DataFrame(rows, columns).T.rename_axis("without")
 
 
 def consensus_published(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -178,16 +212,9 @@ def consensus_published(data: Path | None, quick: bool) -> pd.DataFrame:
 
 def consensus_consistency(data: Path | None, quick: bool) -> pd.DataFrame:
     """Squared distance from the true function as n grows, when no base estimator is consistent."""
-
-    def draw(n_rows: int, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rng = np.random.default_rng(n_rows)
-        X = rng.uniform(-1, 1, size=(n_rows, 3))
-        y = X[:, 0] + np.sin(4 * X[:, 0] * X[:, 1]) + noise * rng.normal(size=n_rows)
-        return X, np.column_stack([X[:, 0], np.sign(X[:, 0]) / 2 + X[:, 2] / 5]), y
-
     rules = {"stacked (default)": StackedCobra(), "mixcobra": MixCobra(), "ridge stacking": None}
     rows = {
-        n: {k: squared_error(r, Fold(*draw(n, 0.2), *draw(2000, 0))) for k, r in rules.items()}
+        n: {key: squared_error(rule, blind_fold(n)) for key, rule in rules.items()}
         for n in (250, 1000, 4000, 16_000)[: 2 if quick else None]
     }
     return pd.DataFrame(rows).T.rename_axis("rows")
@@ -236,6 +263,8 @@ SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {
         consensus_regression,
         consensus_bad_estimator,
         consensus_classification,
+        consensus_summary,
+        consensus_parts,
         consensus_published,
         consensus_consistency,
         consensus_pipeline,

@@ -86,6 +86,19 @@ def churn_folds() -> list[Fold]:
     return [default_fold(X, y, np.split(order, [2500]), False) for order in orders]
 
 
+def blind_fold(n_rows: int) -> Fold:
+    """Return a fold whose two base estimators miss an interaction. Its test rows have no noise."""
+
+    def draw(n_rows: int, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rng = np.random.default_rng(n_rows)
+        X = rng.uniform(-1, 1, size=(n_rows, 3))
+        y = X[:, 0] + np.sin(4 * X[:, 0] * X[:, 1]) + noise * rng.normal(size=n_rows)
+        return X, np.column_stack([X[:, 0], np.sign(X[:, 0]) / 2 + X[:, 2] / 5]), y
+
+    training = draw(n_rows, 0.2)
+    return Fold(*training, *draw(2000, 0), training[1])
+
+
 NOISES = ["fan", "step", "bump", "with the mean", "skewed", "by level", "even"]
 
 

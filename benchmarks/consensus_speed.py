@@ -96,17 +96,45 @@ def consensus_memory(data: Path | None, quick: bool) -> pd.DataFrame:
     def run(rule: Combiner) -> list[float]:
         tuning = timed(partial(rule.fit, *problem[0]))[1]
         predicting = timed(partial(rule.predict, *problem[1][:2]))[1]
-        return [tuning, predicting, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]
+        bounding = timed(partial(rule.predict_interval, *problem[1][:2]))[1]
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        return [tuning, predicting, bounding, peak]
 
     rows = {type(r).__name__: limited(partial(run, r), 600) for r in (MixCobra(), StackedCobra())}
-    return pd.DataFrame(rows, ["tune", "predict", "peak MB"]).T.rename_axis("rule")
+    return pd.DataFrame(rows, ["tune", "predict", "interval", "peak MB"]).T.rename_axis("rule")
+
+
+def consensus_interval_cost(data: Path | None, quick: bool) -> pd.DataFrame:
+    """CPU time of intervals over that of predictions, for 2,000 queries of Friedman's function."""
+
+    def ratio(model: Any, *queries: np.ndarray) -> float:
+        interval, point = (
+            min(timed(partial(ask, *queries))[1] for _ in range(5))
+            for ask in (model.predict_interval, model.predict)
+        )
+        return interval / point
+
+    rows = {}
+    for n_rows in (200,) if quick else (200, 2000, 10_000):
+        stored, queries = _problem(n_rows, 2000)
+        model = ConsensusRegressor(random_state=0).fit(stored[0], stored[2])
+        rules = {type(rule).__name__: rule.fit(*stored) for rule in (MixCobra(), StackedCobra())}
+        exact = np.column_stack([stored[2], stored[2]]), np.column_stack([queries[2], queries[2]])
+        noisy = stored[2] + np.random.default_rng(0).normal(size=n_rows)
+        bare = StackedCobra().fit(stored[0], exact[0], noisy)
+        rows[n_rows] = {
+            "ConsensusRegressor": ratio(model, queries[0]),
+            **{name: ratio(rule, *queries[:2]) for name, rule in rules.items()},
+            "StackedCobra, nothing to correct": ratio(bare, queries[0], exact[1]),
+        }
+    return pd.DataFrame(rows).T.rename_axis("rows")
 
 
 class _TimedRule(StackedCobra):
     seconds: float
 
-    def fit(self, *arguments: Any) -> "_TimedRule":
-        self.seconds = timed(partial(super().fit, *arguments))[1]
+    def fit(self, *arguments: Any, **keywords: Any) -> "_TimedRule":
+        self.seconds = timed(partial(super().fit, *arguments, **keywords))[1]
         return self
 
 
@@ -128,5 +156,6 @@ def consensus_share(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {
-    suite.__name__: suite for suite in (consensus_speed, consensus_memory, consensus_share)
+    suite.__name__: suite
+    for suite in (consensus_speed, consensus_memory, consensus_interval_cost, consensus_share)
 }

@@ -141,8 +141,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         """Return `X` with its consensus as the last column.
 
         A row equal to a training row gets the value that `fit_transform` gave that row, so
-        transforming the training table leaks no label either. A row whose covariates stood in several
-        folds counts as new, unless `X` is the whole training table.
+        transforming the training table leaks no label either. A row whose covariates stood in
+        several folds counts as new, unless `X` is the whole training table.
 
         Parameters
         ----------

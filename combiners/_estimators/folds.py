@@ -22,7 +22,7 @@ def partition(
     strata: np.ndarray | None,
     seed: int,
 ) -> list[Split]:
-    """Return folds that hold out each unit exactly once, and train on no unit that they hold out."""
+    """Return folds that hold out each unit exactly once, and train on none that they hold out."""
     if isinstance(cv, int | np.integer) and cv >= 2:
         return dealt_splits(np.arange(len(y)), units, strata, int(cv), seed)
     if isinstance(cv, int | np.integer) or cv is None:

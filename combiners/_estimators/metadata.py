@@ -28,7 +28,7 @@ def takes_weights(estimator: Any) -> bool:
 
 
 def fit_with(estimator: Any, X: Any, y: Any, weights: Any, groups: Any) -> None:
-    """Fit with the weights, if there are any, and with the groups if the estimator asks for them."""
+    """Fit with any weights, and with the groups if the estimator asks for them."""
     given = {"sample_weight": weights, "groups": groups}
     given = {name: value for name, value in given.items() if value is not None}
     if get_config()["enable_metadata_routing"]:

@@ -18,7 +18,7 @@ from .intervals import Intervals, Rows, interval_levels, read_levels
 
 # Copies of the inputs and predictions that a fit holds at its peak.
 _COPIES = 8
-# This many rows pin a coverage of 90% to within 0.7%, and keep an interval as cheap as a prediction.
+# This many rows pin a coverage of 90% to within 0.7%, and keep an interval cheap.
 _CALIBRATION_ROWS = 2000
 _PARAMETER_CHOICES = {"kernel": KERNELS, "task": TASKS, "standardize": (True, False)}
 
@@ -178,8 +178,7 @@ class Combiner(Engine):
         levels = read_levels(quantiles)
         inputs, opinions = self._coding.read(X, predictions)
         consensus = self._combine(self._place(inputs, opinions))
-        found = self._intervals.quantiles(Rows(inputs, opinions[..., 0], consensus[:, 0]), levels)
-        return np.maximum(found, self._floor)
+        return self._intervals.quantiles(Rows(inputs, opinions[..., 0], consensus[:, 0]), levels)
 
     def explain(self, X: Any, predictions: Any) -> Votes:
         """Return the stored rows that vote on one query, and their weights.
@@ -274,6 +273,7 @@ class Combiner(Engine):
             self._weights[rows],
             self._units[rows],
             self._halves[rows],
+            self._floor,
         )
 
     def _measure(self) -> str:

@@ -89,7 +89,7 @@ class Engine(ABC):
         return weights, weights[:, None] * self._targets, np.zeros(self._targets.shape[1])
 
     def _combine(self, queries: Cases, held_out: np.ndarray | None = None) -> np.ndarray:
-        """Return the consensus. If the queries are the stored rows `held_out`, their units abstain."""
+        """Return the consensus. For the stored rows `held_out`, their own units abstain."""
         sums = self._sums(queries, self._targets, self._distance, held_out)
         return sums[:, :-1] / sums[:, -1:]
 

@@ -1,8 +1,8 @@
 """Quantiles of a new outcome, from the residuals of rows that did not tune the rule.
 
 A residual is a local *spread* times an error with one distribution everywhere. The spread is built
-as `StackedCobra` builds a prediction: a regression, corrected by the votes of nearby rows. Each half
-of the rows fits one and divides the other half's residuals by it, and these give the quantiles.
+as `StackedCobra` builds a prediction: a regression, corrected by the votes of nearby rows. Each
+half of the rows fits one and divides the other half's residuals by it. These give the quantiles.
 """
 
 from numbers import Real
@@ -18,16 +18,15 @@ from .correction import Correction, CorrectionTuner, Space, voting_values
 from .stack import LinearStack
 
 # The regression's ridge on each term; on inputs it grows with their number, as few of them matter.
-_RIDGE, _INPUT_RIDGE = 20.0, 10.0
+_RIDGE, _INPUT_RIDGE = 20.0, 5.0
 # Terms count up to this many standard deviations, so a query far from all rows has a finite spread.
 _EDGE = 5.0
 # The least size of a residual or a disagreement, as a share of the mean residual.
 _LEAST = 0.05
-_W = 0.25
-_F = 2
-_M = 0
-_R = 0
-_SQ = 1
+# The bandwidth of the disagreement and of the rank starts this many times wider than the inputs'.
+_WIDER = 2.0
+# The share of outcomes that are exactly 0 is counted over this share of the rows, on either side.
+_WINDOW = 0.1
 
 
 class Rows(NamedTuple):
@@ -42,14 +41,22 @@ class Intervals:
     """A spread for any row, and the distribution of the held-out residuals over their spreads."""
 
     def __init__(
-        self, rows: Rows, y: np.ndarray, weights: np.ndarray, units: np.ndarray, halves: np.ndarray
+        self,
+        rows: Rows,
+        y: np.ndarray,
+        weights: np.ndarray,
+        units: np.ndarray,
+        halves: np.ndarray,
+        floor: float,
     ) -> None:
-        residuals = y - rows.consensus
+        self.floor, residuals = floor, y - rows.consensus
         # One freak outcome must not set the spread of all the rows like it.
         sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.99))
         self.unit = np.average(sizes, weights=weights) or np.abs(residuals).mean() or 1.0
         sizes = np.maximum(without_units(sizes / self.unit), _LEAST)
-        self.levels = np.sort(rows.consensus)
+        order = np.argsort(rows.consensus, kind="stable")
+        self.consensus = rows.consensus[order]
+        self.zeros = _nearby_share(y[order] == 0, weights[order]) * (floor == 0)
         # An estimator that is far off has no say in how much the estimators disagree.
         gaps = weights @ np.abs(rows.base_predictions - y[:, None]) / weights.sum()
         self.says = (np.maximum(gaps.min(), self.unit) / np.maximum(gaps, self.unit)) ** 4
@@ -62,25 +69,15 @@ class Intervals:
         self.coefficients = np.mean(fits, axis=0)
 
         n_inputs = rows.inputs.shape[1]
-        gaps = [typical_gap(part) for part in np.hsplit(points, [n_inputs])]
-        untuned = np.repeat(gaps, [n_inputs, 2]) ** -2.0
-        untuned[n_inputs:] *= _W
-        space = Space(points, untuned, n_inputs + _F, weights, units)
+        gaps = [typical_gap(points[:, :n_inputs]), _WIDER * typical_gap(points[:, n_inputs:])]
+        space = Space(points, np.repeat(gaps, [n_inputs, 2]) ** -2.0, n_inputs + 2, weights, units)
         ones, ratios = np.ones((len(y), 1)), (sizes / spreads)[:, None]
         tuner = CorrectionTuner(space, LinearStack, ones, ratios)
-        corrections = [tuner.tune(part) for part in parts]
         self.weights, self.excess = weights, voting_values(ones, ratios)[:, :1]
-        for correction, part in zip(corrections, parts[::-1], strict=True):
-            self._adopt(correction, points)
+        for tuned_on, part in zip(parts, parts[::-1], strict=True):
+            self._adopt(tuner.tune(tuned_on), points)
             spreads[part] *= self._factors(points[part], (units[part], units))
-        # One pass over the voters serves both halves' bandwidths.
-        precision = np.mean([one.precision for one in corrections], axis=0)
-        if _M:
-            precision = np.sqrt(corrections[0].precision * corrections[1].precision)
-        prior = np.sqrt(corrections[0].prior * corrections[1].prior)
-        self._adopt(Correction(precision, prior, level=0), points)
-        if _R:
-            self._adopt(tuner.tune(np.arange(len(y))[::_R]), points)
+        self._adopt(tuner.tune(np.arange(len(y))), points)
         self._calibrate(residuals / spreads, units)
 
     def quantiles(self, rows: Rows, levels: np.ndarray) -> np.ndarray:
@@ -95,7 +92,10 @@ class Intervals:
         points = self._points(rows)
         spreads = np.exp(_terms(points) @ self.coefficients) * self._factors(points)
         errors = np.interp(levels, self.positions, self.errors)
-        return rows.consensus[:, None] + spreads[:, None] * errors
+        found = rows.consensus[:, None] + spreads[:, None] * errors
+        # Where many outcomes are exactly 0, a bound a hair above it would miss them all.
+        zeros = np.interp(rows.consensus, self.consensus, self.zeros)
+        return np.where(levels < zeros[:, None], 0.0, np.maximum(found, self.floor))
 
     def _calibrate(self, errors: np.ndarray, units: np.ndarray) -> None:
         """Set the chance that a new error lies below each held-out one: k / (n + 1) for the kth."""
@@ -103,7 +103,8 @@ class Intervals:
         self.errors, weights = errors[order], self.weights[order]
         shares = (np.cumsum(weights) - weights / 2) / weights.sum()
         # Rows of one unit tend to miss together, and then count for less.
-        n_rows = effective_rows(np.abs(shares - 0.5) > 0.4, weights, units[order])
+        sides = shares, np.abs(shares - 0.5)
+        n_rows = min(effective_rows(side, weights, units[order]) for side in sides)
         self.positions = (shares * n_rows + 0.5) / (n_rows + 1)
 
     def _adopt(self, correction: Correction, points: np.ndarray) -> None:
@@ -121,7 +122,7 @@ class Intervals:
         """Return the inputs, how far the estimators disagree, and the rank of the consensus."""
         gaps = np.abs(rows.base_predictions - rows.consensus[:, None])
         disagreement = np.log(gaps @ (self.says / self.says.sum()) / self.unit + _LEAST)
-        rank = np.interp(rows.consensus, self.levels, np.linspace(0, 1, len(self.levels)))
+        rank = np.interp(rows.consensus, self.consensus, np.linspace(0, 1, len(self.consensus)))
         return np.column_stack([rows.inputs, disagreement, rank])
 
     def _points(self, rows: Rows) -> np.ndarray:
@@ -144,9 +145,15 @@ def interval_levels(coverage: Any) -> np.ndarray:
     return 0.5 + np.array([-0.5, 0.5]) * float(coverage)
 
 
+def _nearby_share(marked: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return for each row, in order, the weighted share of its neighbours that are marked."""
+    window = np.ones(2 * int(_WINDOW * len(marked)) + 1)
+    return np.convolve(weights * marked, window, "same") / np.convolve(weights, window, "same")
+
+
 def _terms(points: np.ndarray) -> np.ndarray:
     """Return a constant, the columns, and their squares, which stop growing at 2 deviations."""
-    return np.column_stack([np.ones(len(points)), points, _SQ * (np.minimum(points**2, 4) - 1)])
+    return np.column_stack([np.ones(len(points)), points, np.minimum(points**2, 4) - 1])
 
 
 def _ridge(n_inputs: int) -> np.ndarray:

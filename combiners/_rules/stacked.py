@@ -14,8 +14,8 @@ from .stack import LinearStack, LogisticStack, Stack
 # Standard errors that a correction's benefit must pass. Labels are noisier, and a ranking fragile.
 _DOUBT = {LinearStack: 1.0, LogisticStack: 2.0}
 # The bandwidth of the base predictions, in typical gaps, is wide and not tuned. A forest predicts
-# each of two similar rows from the other's outcome, so their out-of-fold predictions agree just when
-# their outcomes do. A narrow bandwidth would pick voters by that, and show a gain that is not there.
+# each of two similar rows from the other's outcome, so their out-of-fold predictions agree just
+# when their outcomes do. A narrow bandwidth would pick voters by that, and show a false gain.
 _OPINION_WIDTH = 2.0
 _STACK_FOLDS = 10
 

@@ -15,7 +15,9 @@ COUNTS = RNG.integers(4, size=600)
 
 
 @pytest.mark.parametrize(
-    "rule", [MixCobra(0.5, 0.5), KernelCobra(0.1, "box"), Cobra(0.1, 0.5), ExactVote()], ids=repr
+    "rule",
+    [MixCobra(0.5, 0.5, standardize=False), KernelCobra(0.1, "box"), Cobra(0.1, 0.5), ExactVote()],
+    ids=repr,
 )
 def test_whole_weights_vote_as_repeated_rows_do(rule):
     rows, queries = np.repeat(np.arange(600), COUNTS), (X[:50] + 0.01, expit(PREDICTIONS[:50]))
