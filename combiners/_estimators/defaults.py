@@ -26,7 +26,13 @@ from concordant._target import read_labels, read_outcome
 from concordant._units import find_units
 from concordant._vectors import read_weights
 
-from .._numerics.scaling import centre_and_scale, rescale, soften_tails, without_units
+from .._numerics.scaling import (
+    centre_and_scale,
+    most_correlated,
+    rescale,
+    soften_tails,
+    without_units,
+)
 from .indicators import Indicators
 from .metadata import fit_with, takes_weights
 
@@ -109,7 +115,7 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
             self._y_centre, self._y_scale = np.median(outcome), outcome.std() or 1.0
             y = without_units((outcome - self._y_centre) / self._y_scale)
             targets = y[:, None]
-        self._kept = _most_correlated(columns, targets, weights, self.max_columns)
+        self._kept = most_correlated(columns, targets, weights, self.max_columns)
         self._norm = np.sqrt(columns[:, self._kept].var(axis=0).sum()) or 1.0
 
         estimator = clone(self.estimator)
@@ -240,16 +246,3 @@ def _on_splines(linear: Any) -> Pipeline:
 def _per_column(columns: np.ndarray) -> np.ndarray:
     """Scale so that one penalty suits any number of columns."""
     return columns / np.sqrt(columns.shape[1])
-
-
-def _most_correlated(
-    columns: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, count: int | None
-) -> np.ndarray:
-    if count is None or count >= columns.shape[1]:
-        return np.arange(columns.shape[1])
-    centred = (targets - np.average(targets, axis=0, weights=weights)).T
-    covariances = np.linalg.norm(
-        (centred if weights is None else centred * weights) @ columns, axis=0
-    )
-    strength = without_units(covariances / (columns.std(axis=0) + 1e-12))
-    return np.sort(np.argsort(-strength, kind="stable")[:count])

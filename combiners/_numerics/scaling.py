@@ -53,3 +53,17 @@ def typical_gap(points: np.ndarray) -> float:
 def without_units(values: np.ndarray) -> np.ndarray:
     """Round away the last digits, where a change of units shows and could steer a search."""
     return values.astype(np.float32).astype(np.float64)
+
+
+def most_correlated(
+    columns: np.ndarray, targets: np.ndarray, weights: np.ndarray | None, count: int | None
+) -> np.ndarray:
+    """Return the positions of the `count` columns most correlated with the targets, in order."""
+    if count is None or count >= columns.shape[1]:
+        return np.arange(columns.shape[1])
+    centred = (targets - np.average(targets, axis=0, weights=weights)).T
+    covariances = np.linalg.norm(
+        (centred if weights is None else centred * weights) @ columns, axis=0
+    )
+    strength = without_units(covariances / (columns.std(axis=0) + 1e-12))
+    return np.sort(np.argsort(-strength, kind="stable")[:count])

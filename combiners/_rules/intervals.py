@@ -12,7 +12,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from .._numerics.kernels import Euclidean, gaussian, weighted_sums
-from .._numerics.scaling import centre_and_scale, rescale, typical_gap, without_units
+from .._numerics.scaling import (
+    centre_and_scale,
+    most_correlated,
+    rescale,
+    typical_gap,
+    without_units,
+)
 from .._numerics.weights import effective_rows
 from .correction import Correction, CorrectionTuner, Space, voting_values
 from .stack import LinearStack
@@ -27,6 +33,9 @@ _LEAST = 0.05
 _WIDER = 2.0
 # The share of outcomes that are exactly 0 is counted over this share of the rows, on either side.
 _WINDOW = 0.1
+# Residuals cannot pick among more inputs than this, so a wide table keeps those that the consensus
+# follows most.
+_MOST_INPUTS = 300
 
 
 class Rows(NamedTuple):
@@ -60,15 +69,21 @@ class Intervals:
         # An estimator that is far off has no say in how much the estimators disagree.
         gaps = weights @ np.abs(rows.base_predictions - y[:, None]) / weights.sum()
         self.says = (np.maximum(gaps.min(), self.unit) / np.maximum(gaps, self.unit)) ** 4
+        self.inputs = most_correlated(
+            rescale(rows.inputs, *centre_and_scale(rows.inputs)),
+            rows.consensus[:, None] / self.unit,
+            weights,
+            _MOST_INPUTS,
+        )
+        n_inputs = len(self.inputs)
         self.centre, self.scale = centre_and_scale(self._columns(rows))
         points, parts = self._points(rows), [np.flatnonzero(halves == half) for half in (0, 1)]
 
-        terms, ridge = _terms(points), _ridge(rows.inputs.shape[1])
+        terms, ridge = _terms(points), _ridge(n_inputs)
         fits = [_fit_log_size(terms[part], sizes[part], weights[part], ridge) for part in parts]
         spreads = np.exp(np.where(halves == 0, terms @ fits[1], terms @ fits[0]))
         self.coefficients = np.mean(fits, axis=0)
 
-        n_inputs = rows.inputs.shape[1]
         gaps = [typical_gap(points[:, :n_inputs]), _WIDER * typical_gap(points[:, n_inputs:])]
         space = Space(points, np.repeat(gaps, [n_inputs, 2]) ** -2.0, n_inputs + 2, weights, units)
         ones, ratios = np.ones((len(y), 1)), (sizes / spreads)[:, None]
@@ -123,7 +138,7 @@ class Intervals:
         gaps = np.abs(rows.base_predictions - rows.consensus[:, None])
         disagreement = np.log(gaps @ (self.says / self.says.sum()) / self.unit + _LEAST)
         rank = np.interp(rows.consensus, self.consensus, np.linspace(0, 1, len(self.consensus)))
-        return np.column_stack([rows.inputs, disagreement, rank])
+        return np.column_stack([rows.inputs[:, self.inputs], disagreement, rank])
 
     def _points(self, rows: Rows) -> np.ndarray:
         return np.clip(rescale(self._columns(rows), self.centre, self.scale), -_EDGE, _EDGE)
