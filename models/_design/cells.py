@@ -27,8 +27,9 @@ class Margin:
 
     @property
     def cuts(self) -> np.ndarray:
-        """The values up to which each bin but the last reaches."""
-        return self.highs[:-1] / 2 + self.lows[1:] / 2
+        """The values at which the bins after the first begin."""
+        below = self.highs[:-1]
+        return np.maximum(below / 2 + self.lows[1:] / 2, np.nextafter(below, np.inf))
 
     @property
     def span(self) -> tuple[float, float]:
@@ -37,7 +38,7 @@ class Margin:
 
     def locate(self, values: np.ndarray) -> np.ndarray:
         """Return each value's bin: -1 for an unseen level, and for a gap if there were none."""
-        bins = np.searchsorted(self.cuts, values)
+        bins = np.searchsorted(self.cuts, values, side="right")
         if self.categorical:
             bins[self.lows[bins] != values] = self.lows.size if self.rest else -1
         if self.categorical or self.graded:

@@ -39,12 +39,17 @@ class AnalysisMixin(ABC):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """The standard deviation of each column's mean effect, as a share of their sum."""
+        """The standard deviation of each column's mean effect, as a share of their sum.
+
+        A pair's is divided between its two columns.
+        """
         posterior = self._fitted()
-        shares = np.zeros(len(posterior.schema.names))
+        d, shares = len(posterior.schema.names), np.zeros(len(posterior.all_names))
         if len(posterior.basis):
             shares[posterior.basis.columns] = posterior.mean_sizes
-        return shares / (shares.sum() or 1.0)
+        for pair, share in zip(posterior.pairs, shares[d:], strict=True):
+            shares[[margin.column for margin in pair.margins]] += share / 2
+        return shares[:d] / (shares[:d].sum() or 1.0)
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:
         """Describe the leading covariates, by inclusion and then by importance.
@@ -71,8 +76,8 @@ class AnalysisMixin(ABC):
                 The share of the mean effect's variance that a straight line in the covariate's
                 own units leaves unexplained.
 
-            The last two leave out missing cells, and are NaN for categories and where there is no
-            effect.
+            The last two leave out missing cells, and are NaN for pairs, for levels in no order and
+            where there is no effect.
         """
         return effects.summary(self._fitted(), top)
 
@@ -83,11 +88,12 @@ class AnalysisMixin(ABC):
 
         Parameters
         ----------
-        name : str or int
-            The column's name or, for an array, its position.
+        name : str, int or tuple
+            The column's name or, for an array, its position. A pair is "a:b" or ``("a", "b")``.
         at : array-like, optional
             Values of the covariate. By default, the training values, at most about a thousand.
             These are not kept for a covariate that no draw includes, whose table is then empty.
+            For a pair, give a DataFrame with its two columns; the default is its grid of cells.
         ci_prob : float
             The probability of the pointwise, equal-tailed credible band.
         if_included : bool
@@ -241,14 +247,20 @@ class AnalysisMixin(ABC):
         A curve has a band and a rug of the training values. Categories, "missing" and a covariate
         with at most five values are points with intervals. Averaged with the zeros of the draws
         that leave it out, a doubtful covariate's curve would be flat, so by default the plot shows
-        its shape if included, under its inclusion probability.
+        its shape if included, under its inclusion probability. A pair is a heat map, in which a
+        cell with no training row is hatched.
         """
         posterior = self._fitted()
-        inclusion = posterior.inclusion.iloc[effects.find_column(posterior.schema, name)]
+        column = effects.find_covariate(posterior, name)
+        inclusion = posterior.inclusion.iloc[column]
         if_included = bool(if_included and 0 < inclusion < 1)
         table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
         title = f"Inclusion {inclusion:.2f}\nEffect{' if included' * if_included}"
-        return plots().effect(table, f"{title}, {100 * ci_prob:g}% band", posterior.scale.high, ax)
+        if posterior.pair_at(column):
+            title += f"; dot: {100 * ci_prob:g}% band omits 0"
+            return plots().heat_map(table, title, posterior.scale.high, ax)
+        title, graded = f"{title}, {100 * ci_prob:g}% band", column in posterior.schema.ordered
+        return plots().effect(table, title, posterior.scale.high, ax, graded)
 
     def plot_effects(
         self,
@@ -281,12 +293,12 @@ class AnalysisMixin(ABC):
         names = [names] if np.isscalar(names) else list(names)
         if not names:
             raise ValueError("names is empty; name at least one covariate, or leave it out.")
-        for name in names:
-            effects.find_column(self._fitted().schema, name)
-        axes = plots().panels(len(names), ax)
+        posterior = self._fitted()
+        maps = [bool(posterior.pair_at(effects.find_covariate(posterior, x))) for x in names]
+        axes = plots().panels(maps, ax)
         for name, panel in zip(names, axes, strict=True):
             self.plot_effect(name, ci_prob=ci_prob, if_included=if_included, ax=panel)
-            if ax is None and not panel.get_subplotspec().is_first_col():
+            if ax is None and not any(maps) and not panel.get_subplotspec().is_first_col():
                 panel.set_ylabel("")
         return axes
 

@@ -167,7 +167,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         )
         self._problem = problem = build_problem(sample, self._choices())
         self._model = as_model(problem)
-        self._presumed = Presumption.of(problem.law, problem.names)
+        self._presumed = Presumption.of(problem.law, problem.names, problem.n_searched)
         self._adopt(sample_posterior(self._model, plan, rng), problem.dictionary, problem.prior)
         return self
 

@@ -1,5 +1,6 @@
 """Tables about cases: what makes up their scores, how they rank, and their ROC curve."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +13,9 @@ from concordant._containers import as_array
 from concordant._limits import require_memory
 from concordant._table import row_index
 
-from .effects import band, check_top, leading, own_units, tails
+from .effects import band, check_top, leading, tails
 from .posterior import Posterior
+from .units import own_units
 
 _ROC_STEPS = 200
 
@@ -48,10 +50,22 @@ def _as_row(case: Any) -> Any:
     return as_array(case)[None] if np.ndim(case) == 1 else case
 
 
+def _value(posterior: Posterior, j: int, value: np.ndarray, row: Any) -> Any:
+    """A case's value of covariate j, in its own units; for a pair, a tuple of two."""
+    schema, column = posterior.schema, posterior.basis.columns[j]
+    if not (pair := posterior.pair_at(column)):
+        return own_units(schema, column, value)[0]
+    columns = np.array([margin.column for margin in pair.margins])
+    # `Posterior.read` has just read this row, and said whatever was odd about it.
+    with warnings.catch_warnings(action="ignore"):
+        both = zip(columns.tolist(), schema.read(row, columns).T, strict=True)
+    return tuple(own_units(schema, *own).tolist()[0] for own in both)
+
+
 def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) -> pd.DataFrame:
     check_top(top)
     basis, schema, quantiles = posterior.basis, posterior.schema, tails(ci_prob)
-    values = posterior.read(_as_row(case))
+    values = posterior.read(row := _as_row(case))
     if len(values) != 1:
         raise ValueError(
             f"case must be one row; got {len(values)}. Pick one, as in X.iloc[[0]], or use "
@@ -68,7 +82,7 @@ def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) ->
     split, inclusion = _split(posterior, parts, shown)[0], posterior.draws.inclusion[shown]
     bands[0] = posterior.offset
     bands[-1] = band(posterior.draws.coefficients @ terms, split[-1], quantiles)
-    cells = [own_units(schema, basis.columns[j], values[:, j])[0] for j in shown]
+    cells = [_value(posterior, j, values[:, j], row) for j in shown]
     index = _labels(posterior, shown)
     return pd.DataFrame(
         {

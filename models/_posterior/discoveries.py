@@ -25,10 +25,15 @@ class Presumption(NamedTuple):
     share: float  # the mean prior inclusion of the other covariates
 
     @classmethod
-    def of(cls, law: ModelLaw, names: Sequence[str]) -> Self:
+    def of(cls, law: ModelLaw, names: Sequence[str], n_searched: int = 0) -> Self:
+        """The last `n_searched` names are pairs from a search, which count by their low weight."""
         forced = [names[j] for j in np.flatnonzero(law.forced).tolist()]
         size = law.size_probability @ np.arange(len(names) + 1) - len(forced)
-        return cls(forced, float(max(size, 0) / max(len(names) - len(forced), 1)))
+        weight = np.exp(law.log_weight[~law.forced])
+        count = weight.size - n_searched
+        if n_searched and count:
+            count *= weight.sum() / weight[:count].sum()
+        return cls(forced, float(np.clip(size / (count or max(n_searched, 1)), 0, 1)))
 
 
 def _candidates(posterior: Posterior, pairs: np.ndarray) -> list[tuple[np.ndarray, float]]:

@@ -10,11 +10,12 @@ from concordant._table import Schema
 
 from .._support.checks import check_count, check_number
 from .diagnosis import inclusion_errors
+from .grids import cell_index, read_cells
 from .posterior import Posterior
+from .units import own_units, read_values
 
 _MOST_POINTS = 1024
 _BAND_DRAWS = 4000
-_MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def tails(ci_prob: float) -> list[float]:
@@ -45,16 +46,18 @@ def find_column(schema: Schema, name: Any) -> int:
     return schema.names.index(text)
 
 
-def own_units(schema: Schema, column: int, values: np.ndarray) -> pd.Index:
-    """Turn a column's numbers back into the levels, dates or durations that they stand for."""
-    name = schema.names[column]
-    if column in schema.levels:
-        labels = np.array([*schema.levels[column], np.nan, "(unseen)"], dtype=object)
-        return pd.Index(labels[np.nan_to_num(values, nan=-2).astype(np.intp)], name=name)
-    if column in schema.dates | schema.durations:
-        kind = "M8[us]" if column in schema.dates else "m8[us]"
-        return pd.Index(np.round(values * _MICROSECONDS_A_DAY).astype(kind), name=name)
-    return pd.Index(values, name=name)
+def find_covariate(posterior: Posterior, name: Any) -> int:
+    """As `find_column`, but a pair too is found: by its name, or by a tuple of its columns."""
+    schema, d = posterior.schema, len(posterior.schema.names)
+    if isinstance(name, tuple) and str(name) not in schema.names:
+        columns = sorted(find_column(schema, own) for own in name)
+        for place, pair in enumerate(posterior.pairs, d):
+            if sorted(margin.column for margin in pair.margins) == columns:
+                return place
+        raise ValueError(f"{name!r} is not a pair of this fit. Name it in interactions.")
+    if isinstance(name, str) and name in posterior.all_names[d:]:
+        return posterior.all_names.index(name)
+    return find_column(schema, name)
 
 
 def leading(posterior: Posterior, top: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -107,15 +110,20 @@ def effect(
     posterior: Posterior, name: Any, at: Any, ci_prob: float, if_included: bool
 ) -> pd.DataFrame:
     schema, quantiles = posterior.schema, tails(ci_prob)
-    column = find_column(schema, name)
+    column = find_covariate(posterior, name)
+    pair = posterior.pair_at(column)
     found = np.flatnonzero(posterior.basis.columns == column)
     if if_included and not found.size:
         raise ValueError(f"No draw includes {name!r}, so if_included=True has nothing to show.")
     basis = posterior.basis.select(found)
     if at is None:
         values, rows = _thin(basis.knots, basis.counts)
+        index = cell_index(schema, pair, values) if pair else own_units(schema, column, values)
+    elif pair:
+        values, index = read_cells(schema, pair, at)
     else:
-        values = _read_values(schema, column, at)
+        values = read_values(schema, column, at)
+        index = own_units(schema, column, values)
     table = np.zeros((values.size, 3))
     if found.size:
         draws, coefficients = posterior.block(found[0])
@@ -128,7 +136,6 @@ def effect(
             ends = band(terms @ some.T, terms @ mean, quantiles)
             table[done : done + block.size] = np.column_stack([terms @ mean, *ends])
             done += block.size
-    index = own_units(schema, column, values)
     frame = pd.DataFrame(table, index=index, columns=["effect", "lower", "upper"])
     return frame.assign(rows=rows) if at is None else frame
 
@@ -139,20 +146,6 @@ def _thin(knots: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray
     kept = np.linspace(0, seen - 1, min(seen, _MOST_POINTS)).round().astype(np.intp)
     kept = np.r_[kept, np.arange(seen, knots.size)]
     return knots[kept], np.add.reduceat(counts.astype(np.int64), kept)
-
-
-def _read_values(schema: Schema, column: int, at: Any) -> np.ndarray:
-    """Read values of one column by the rules that its table would be read by."""
-    name = schema.names[column]
-    alone = Schema(
-        (name,),
-        levels={0: schema.levels[column]} if column in schema.levels else {},
-        dates=frozenset([0] if column in schema.dates else []),
-        durations=frozenset([0] if column in schema.durations else []),
-        empty=frozenset([0] if column in schema.empty else []),
-        named=True,
-    )
-    return alone.read(pd.DataFrame({name: at if np.ndim(at) else [at]}))[:, 0]
 
 
 def top_models(posterior: Posterior, top: int | None) -> pd.DataFrame:

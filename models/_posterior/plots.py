@@ -1,5 +1,6 @@
 """Draw the ranker's tables."""
 
+from itertools import pairwise
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -7,6 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from concordant._text import plain
@@ -26,33 +30,93 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
     return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def panels(count: int, ax: Any) -> np.ndarray:
-    """Return `count` axes: those given, or a new grid with one vertical scale."""
+def panels(maps: list[bool], ax: Any) -> np.ndarray:
+    """Return those given, or a new grid whose panels, but for heat `maps`, share their scale."""
+    count = len(maps)
     if ax is not None:
         if np.size(ax) < count:
             raise ValueError(f"ax must hold {count} axes, one a covariate; got {np.size(ax)}.")
         return np.ravel(ax)[:count]
     columns = 2 if count == 4 else min(count, _PANELS_A_ROW)
     rows = -(-count // columns)
-    figure = plt.figure(figsize=(3.8 * columns, 3.2 * rows), layout="constrained")
-    grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    width, height = (5.2, 4.2) if any(maps) else (3.8, 3.2)
+    figure = plt.figure(figsize=(width * columns, height * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, sharey=not any(maps), squeeze=False).ravel()
+    if any(maps):
+        for above, panel in pairwise(grid[:count][~np.array(maps)]):
+            panel.sharey(above)
     for spare in grid[count:]:
         spare.remove()
     return grid[:count]
 
 
-def effect(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
+def effect(
+    table: pd.DataFrame, title: str, high: Any, ax: Axes | None, graded: bool = False
+) -> Axes:
     ax = _axes(ax, 5.5, 3.8)
     ax.axhline(0, color=_GREY, linewidth=0.8, zorder=0)
     if table.empty:
-        ax.text(0.5, 0.6, "No draw includes it", ha="center", transform=ax.transAxes)
-        ax.set_xticks([])
-        note = ""
+        note = _nothing(ax)
+    elif graded and len(table) > _MOST_LEVELS:
+        note = _grades(table, ax)
     else:
         note = (_curve if table.index.dtype.kind in "fMm" else _categories)(table, ax)
     ax.set_xlabel(plain(table.index.name, 28) + note)
     ax.set_ylabel(f"Effect (SDs of the score)\ntowards {plain(high, 26)}")
     ax.set_title(title, fontsize="medium")
+    return ax
+
+
+def _nothing(ax: Axes) -> str:
+    ax.text(0.5, 0.6, "No draw includes it", ha="center", transform=ax.transAxes)
+    ax.set_xticks([])
+    return ""
+
+
+def _name_places(axis: Axis, levels: pd.Index, most: int, letters: int = 16) -> None:
+    """Label the places 0, 1, ... by their levels: at most so many, with the first and the last."""
+    places = np.r_[0 : len(levels) - 1 : -(-len(levels) // most), len(levels) - 1]
+    if places.size > 2 and np.diff(places)[-1] < places[1]:
+        places = np.delete(places, -2)
+    labels = [plain(level, letters) for level in levels.fillna("(missing)")[places]]
+    crowded = axis is axis.axes.xaxis and len(labels) * max(map(len, labels)) > 30
+    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(places, labels, **(slant if crowded else {}))
+
+
+def _grades(table: pd.DataFrame, ax: Axes) -> str:
+    places, gap = np.arange(len(table)), table.index.isna()
+    seen = table[~gap]
+    ax.fill_between(places[~gap], seen["lower"], seen["upper"], color=_BLUE, alpha=0.25, lw=0)
+    ax.plot(places[~gap], seen["effect"], ".-", color=_BLUE)
+    _points(places[gap], table[gap], ax, _ORANGE)
+    _name_places(ax.xaxis, table.index, _MOST_LEVELS)
+    return ""
+
+
+def heat_map(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
+    ax, (across, up) = _axes(ax, 6, 4.8), table.index.names
+    ax.set(xlabel=plain(across, 28), ylabel=plain(up, 28))
+    ax.set_title(title, fontsize="medium")
+    if table.empty:
+        _nothing(ax)
+        ax.set_yticks([])
+        return ax
+    xs, ys = (table.index.get_level_values(k).unique() for k in (0, 1))
+    effect, lower, upper, rows = table.to_numpy().reshape(len(xs), len(ys), -1).T
+    reach = np.abs(effect[rows > 0]).max() or 1.0
+    colours = LinearSegmentedColormap.from_list("effect", [_BLUE, "white", _ORANGE])
+    image = ax.imshow(effect, colours, vmin=-reach, vmax=reach, origin="lower", aspect="auto")
+    sure = ((lower > 0) | (upper < 0)) & (rows > 0)
+    ax.plot(*np.nonzero(sure.T), ".", color="black", markersize=2.5)
+    for corner in np.argwhere(rows.T == 0) - 0.5:
+        ax.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="////", edgecolor=_GREY, lw=0))
+    for axis, levels in ((ax.xaxis, xs), (ax.yaxis, ys)):
+        # A range can be guessed from its neighbours, and a level's name cannot.
+        ranges = any(" to " in label for label in levels.dropna())
+        _name_places(axis, levels, 6 if ranges else len(levels), 24)
+    label = f"Beyond the two own effects (SDs)\ntowards {plain(high, 26)}"
+    ax.figure.colorbar(image, ax=ax, label=label)
     return ax
 
 
@@ -68,10 +132,7 @@ def _categories(table: pd.DataFrame, ax: Axes) -> str:
     places, gap = np.arange(len(shown)), shown.index.isna()
     _points(places[~gap], shown[~gap], ax)
     _points(places[gap], shown[gap], ax, _ORANGE)
-    labels = [plain(level, 16) for level in shown.index.fillna("(missing)")]
-    crowded = len(labels) * max(map(len, labels)) > 30
-    slant: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(places, labels, **(slant if crowded else {}))
+    _name_places(ax.xaxis, shown.index, _MOST_LEVELS)
     ax.set_xlim(-0.5, len(shown) - 0.5)
     note = f"\n({len(shown)} of {len(table)} levels: commonest and strongest)"
     return note if len(shown) < len(table) else ""
@@ -159,6 +220,8 @@ def explanation(
 
 
 def _equals(value: Any) -> str:
+    if isinstance(value, tuple):
+        return " = " + ", ".join(_equals(own).removeprefix(" =").strip() for own in value)
     if pd.isna(value):
         return " (missing)"
     text = f"{value:.5g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

@@ -113,7 +113,8 @@ class Posterior:
     @cached_property
     def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
         """The important columns' training ranges, names and positions in `needed`."""
-        sizes, (first, last), spans = self.mean_sizes, self.basis.extremes, {}
+        sizes, (first, last) = self.mean_sizes, self.basis.extremes
+        spans: dict[int, tuple[float, ...]] = {}
         for j in np.flatnonzero(sizes > _IMPORTANT * np.linalg.norm(sizes)):
             if pair := self.pair_at(self.basis.columns[j]):
                 spans |= {margin.column: margin.span for margin in pair.margins}

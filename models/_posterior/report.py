@@ -11,9 +11,11 @@ _SHOWN = 8
 def report(posterior: Posterior, title: str, prior: object) -> str:
     n_chains, length = posterior.run.risk.shape
     n_columns = len(posterior.schema.names)
+    pairs = f" and {len(posterior.pairs):,} pairs" * bool(posterior.pairs)
     lines = [
         f"Ranks {posterior.scale.describe()}, "
-        f"with {posterior.draws.sizes.mean():.1f} of {n_columns:,} covariates on average.",
+        f"with {posterior.draws.sizes.mean():.1f} of {n_columns:,} covariates{pairs} "
+        "on average.",
         f"Prior {prior!r}, λ = {posterior.inverse_temperature:.4g}, {n_chains} × {length:,} draws.",
         *repr(posterior.diagnosis).splitlines(),
     ]

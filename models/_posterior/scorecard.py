@@ -2,11 +2,16 @@
 
 import os
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from concordant._limits import require_memory
+from concordant._table import Schema
+
+from .._design.cells import Margin, Pair
 from .._outcomes.amounts import Amounts
 from .._outcomes.classes import Classes
 from .._outcomes.scale import Scale
@@ -16,6 +21,7 @@ from .posterior import Posterior
 # Stands for infinity, which neither spreadsheets nor most databases can hold.
 _FAR = 1e300
 _POINTS = ["covariate", "kind", "level", "lower", "upper", "points", "slope"]
+_SECOND = [f"{name}_2" for name in _POINTS[:5]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,7 +35,8 @@ class Scorecard:
         matches every case, "missing" one whose ``covariate`` is empty, and "level" one whose text
         is ``level``; each gives its ``points``. "number", "date" (as days since 1970) and
         "duration" (as days) match if ``lower <= x < upper``, and give
-        ``points + slope * (x - lower)``.
+        ``points + slope * (x - lower)``. With interactions, the row of a pair's cell has a second
+        condition, in five more columns from ``covariate_2`` on, and a case must match both.
     calibration : DataFrame
         The row with ``lower <= score < upper`` gives ``value + slope * (score - lower)``: the log
         odds of the class that ranks high, the mean outcome, or the log of the hazard ratio.
@@ -44,7 +51,7 @@ class Scorecard:
     outcome: pd.DataFrame
 
     def __repr__(self) -> str:
-        count = self.points["covariate"].nunique()
+        count = self.points.filter(like="covariate").stack().nunique()
         return f"Scorecard of {count:,} covariates, in {len(self.points):,} rows of points"
 
     def to_excel(self, path: str | os.PathLike[str]) -> None:
@@ -73,13 +80,18 @@ def scorecard(posterior: Posterior) -> Scorecard:
             "No table can hold your own functions, which are applied afresh to each value. Fit "
             "with a built-in dictionary."
         )
-    rows = [(None, "baseline", None, np.nan, np.nan, posterior.offset, 0.0)]
-    reach = abs(posterior.offset) + 1
+    rows: list[tuple] = [(None, "baseline", None, np.nan, np.nan, posterior.offset, 0.0)]
+    reach, cells = abs(posterior.offset) + 1, []
     for j in np.argsort(-posterior.mean_sizes, kind="stable").tolist():
         knots, _, effects = posterior.curves.at_levels(j)
-        rows += _rows_of(posterior, j, knots, effects[:, 0])
+        if pair := posterior.pair_at(posterior.basis.columns[j]):
+            cells += _cells_of(posterior.schema, pair, effects[:, 0])
+        else:
+            rows += _rows_of(posterior, j, knots, effects[:, 0])
         reach += np.abs(effects).max()
-    points = pd.DataFrame(rows, columns=_POINTS)
+    if cells:
+        rows = [(*row, None, None, None, np.nan, np.nan) for row in rows] + cells
+    points = pd.DataFrame(rows, columns=_POINTS + _SECOND * bool(cells))
     return Scorecard(points, _calibration(posterior.scale, reach), _outcome(posterior.scale))
 
 
@@ -98,11 +110,39 @@ def _rows_of(posterior: Posterior, j: int, knots: np.ndarray, effects: np.ndarra
         levels = (schema.levels[column][int(code)] for code in knots[~gap])
         pairs = zip(levels, effects[~gap], strict=True)
         rows = [(name, "level", level, *blank, effect, 0.0) for level, effect in pairs]
+    elif posterior.basis.graded[j]:
+        grades = schema.levels[column]
+        heights = np.interp(np.arange(len(grades)), knots[~gap], effects[~gap])
+        rows = [(name, "level", x, *blank, y, 0.0) for x, y in zip(grades, heights, strict=True)]
     else:
-        kind = "duration" if column in schema.durations else "number"
-        kind = "date" if column in schema.dates else kind
+        kind = _kind(schema, column)
         rows = [(name, kind, None, *line) for line in _stretches(knots[~gap], effects[~gap])]
     return rows + [(name, "missing", None, *blank, effect, 0.0) for effect in effects[gap]]
+
+
+def _kind(schema: Schema, column: int) -> str:
+    kind = "duration" if column in schema.durations else "number"
+    return "date" if column in schema.dates else kind
+
+
+def _conditions(schema: Schema, margin: Margin) -> list[tuple[int, tuple]]:
+    """Return the ways to fall in a bin: the bin, and the first five fields of a row."""
+    name, blank = schema.names[margin.column], (np.nan, np.nan)
+    found: list[tuple[int, tuple]]
+    if levels := schema.levels.get(margin.column):
+        bins = zip(margin.locate(np.arange(len(levels), dtype=float)), levels, strict=True)
+        found = [(k, (name, "level", level, *blank)) for k, level in bins if k >= 0]
+    else:
+        kind, bounds = _kind(schema, margin.column), pairwise([-_FAR, *margin.cuts, _FAR])
+        found = [(k, (name, kind, None, *ends)) for k, ends in enumerate(bounds)]
+    return found + [(len(margin) - 1, (name, "missing", None, *blank))] * margin.gaps
+
+
+def _cells_of(schema: Schema, pair: Pair, effects: np.ndarray) -> list[tuple]:
+    first, second = (_conditions(schema, margin) for margin in pair.margins)
+    require_memory(500 * len(first) * len(second), f"Listing the levels of {pair.name!r}")
+    grid = effects.reshape(len(pair.first), -1)
+    return [(*a, grid[i, k], 0.0, *b) for i, a in first for k, b in second]
 
 
 def _calibration(scale: Scale, reach: float) -> pd.DataFrame:

@@ -114,6 +114,11 @@ class Problem:
         names = *self.schema.names, *(pair.name for pair in self.pairs)
         return [names[j] for j in self.basis.columns]
 
+    @property
+    def n_searched(self) -> int:
+        """How many of the blocks, the last ones, a search added."""
+        return len(self.basis) - len(self.searched.basis) if self.searched else 0
+
     @cached_property
     def target(self) -> Target:
         return Target(

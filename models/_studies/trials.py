@@ -92,5 +92,5 @@ def run_trials(
     if spent:
         message = f"The sampling budget was spent before convergence for {quote(spent)}."
         warnings.warn(f"{message} Pass a ranker with a larger budget.", ConvergenceWarning, 3)
-    inclusion = pd.concat(inclusions, axis=1).set_axis(names, axis=1)
+    inclusion = pd.concat(inclusions, axis=1).set_axis(names, axis=1).fillna(0.0)
     return Trials(table, inclusion, fold_auc.rename_axis("fold"))

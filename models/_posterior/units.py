@@ -1,0 +1,36 @@
+"""Between a column's numbers and the levels, dates or durations that the user knows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from concordant._table import Schema
+
+_MICROSECONDS_A_DAY = 86_400_000_000
+
+
+def own_units(schema: Schema, column: int, values: np.ndarray) -> pd.Index:
+    """Turn a column's numbers back into the levels, dates or durations that they stand for."""
+    name = schema.names[column]
+    if column in schema.levels:
+        labels = np.array([*schema.levels[column], np.nan, "(unseen)"], dtype=object)
+        return pd.Index(labels[np.nan_to_num(values, nan=-2).astype(np.intp)], name=name)
+    if column in schema.dates | schema.durations:
+        kind = "M8[us]" if column in schema.dates else "m8[us]"
+        return pd.Index(np.round(values * _MICROSECONDS_A_DAY).astype(kind), name=name)
+    return pd.Index(values, name=name)
+
+
+def read_values(schema: Schema, column: int, at: Any) -> np.ndarray:
+    """Read values of one column by the rules that its table would be read by."""
+    name = schema.names[column]
+    alone = Schema(
+        (name,),
+        levels={0: schema.levels[column]} if column in schema.levels else {},
+        dates=frozenset([0] if column in schema.dates else []),
+        durations=frozenset([0] if column in schema.durations else []),
+        empty=frozenset([0] if column in schema.empty else []),
+        named=True,
+    )
+    return alone.read(pd.DataFrame({name: at if np.ndim(at) else [at]}))[:, 0]
