@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -41,15 +42,13 @@ class AnalysisMixin(ABC):
     def feature_importances_(self) -> np.ndarray:
         """The standard deviation of each column's mean effect, as a share of their sum.
 
-        A pair's is divided between its two columns.
+        The two columns of a pair share its effect equally.
         """
         posterior = self._fitted()
-        d, shares = len(posterior.schema.names), np.zeros(len(posterior.all_names))
+        shares = np.zeros(len(posterior.schema.names))
         if len(posterior.basis):
-            shares[posterior.basis.columns] = posterior.mean_sizes
-        for pair, share in zip(posterior.pairs, shares[d:], strict=True):
-            shares[[margin.column for margin in pair.margins]] += share / 2
-        return shares[:d] / (shares[:d].sum() or 1.0)
+            np.add.at(shares, posterior.sources, posterior.mean_sizes[:, None])
+        return shares / (shares.sum() or 1.0)
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:
         """Describe the leading covariates, by inclusion and then by importance.
@@ -256,10 +255,8 @@ class AnalysisMixin(ABC):
         if_included = bool(if_included and 0 < inclusion < 1)
         table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
         title = f"Inclusion {inclusion:.2f}\nEffect{' if included' * if_included}"
-        if posterior.pair_at(column):
-            title += f"; dot: {100 * ci_prob:g}% band omits 0"
-            return plots().heat_map(table, title, posterior.scale.high, ax)
-        title, graded = f"{title}, {100 * ci_prob:g}% band", column in posterior.schema.ordered
+        band, graded = f"{100 * ci_prob:g}% band", column in posterior.schema.ordered
+        title += f"; a dot if the {band} omits 0" if posterior.pair_at(column) else f", {band}"
         return plots().effect(table, title, posterior.scale.high, ax, graded)
 
     def plot_effects(
@@ -291,16 +288,9 @@ class AnalysisMixin(ABC):
             inclusion = self.summary(top)["inclusion"]
             names = inclusion.index[: max(np.count_nonzero(inclusion), 1)]
         names = [names] if np.isscalar(names) else list(names)
-        if not names:
-            raise ValueError("names is empty; name at least one covariate, or leave it out.")
-        posterior = self._fitted()
-        maps = [bool(posterior.pair_at(effects.find_covariate(posterior, x))) for x in names]
-        axes = plots().panels(maps, ax)
-        for name, panel in zip(names, axes, strict=True):
-            self.plot_effect(name, ci_prob=ci_prob, if_included=if_included, ax=panel)
-            if ax is None and not any(maps) and not panel.get_subplotspec().is_first_col():
-                panel.set_ylabel("")
-        return axes
+        maps = effects.are_pairs(self._fitted(), names)
+        draw = partial(self.plot_effect, ci_prob=ci_prob, if_included=if_included)
+        return plots().grid([partial(draw, name) for name in names], maps, ax)
 
     def plot_explanation(
         self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9, ax: "Axes | None" = None

@@ -1,6 +1,5 @@
 """Tables about cases: what makes up their scores, how they rank, and their ROC curve."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,22 +49,19 @@ def _as_row(case: Any) -> Any:
     return as_array(case)[None] if np.ndim(case) == 1 else case
 
 
-def _value(posterior: Posterior, j: int, value: np.ndarray, row: Any) -> Any:
-    """A case's value of covariate j, in its own units; for a pair, a tuple of two."""
+def _value(posterior: Posterior, j: int, raw: np.ndarray) -> Any:
+    """Covariate j's value in its own units, from the `needed` columns; for a pair, a tuple."""
     schema, column = posterior.schema, posterior.basis.columns[j]
     if not (pair := posterior.pair_at(column)):
-        return own_units(schema, column, value)[0]
-    columns = np.array([margin.column for margin in pair.margins])
-    # `Posterior.read` has just read this row, and said whatever was odd about it.
-    with warnings.catch_warnings(action="ignore"):
-        both = zip(columns.tolist(), schema.read(row, columns).T, strict=True)
+        return own_units(schema, column, raw[:, j])[0]
+    both = ((margin.column, raw[0, posterior.needed == margin.column]) for margin in pair.margins)
     return tuple(own_units(schema, *own).tolist()[0] for own in both)
 
 
 def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) -> pd.DataFrame:
     check_top(top)
     basis, schema, quantiles = posterior.basis, posterior.schema, tails(ci_prob)
-    values = posterior.read(row := _as_row(case))
+    values = posterior.with_cells(raw := posterior.read_columns(_as_row(case)))
     if len(values) != 1:
         raise ValueError(
             f"case must be one row; got {len(values)}. Pick one, as in X.iloc[[0]], or use "
@@ -82,7 +78,7 @@ def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) ->
     split, inclusion = _split(posterior, parts, shown)[0], posterior.draws.inclusion[shown]
     bands[0] = posterior.offset
     bands[-1] = band(posterior.draws.coefficients @ terms, split[-1], quantiles)
-    cells = [_value(posterior, j, values[:, j], row) for j in shown]
+    cells = [_value(posterior, j, raw) for j in shown]
     index = _labels(posterior, shown)
     return pd.DataFrame(
         {

@@ -1,6 +1,7 @@
 """Tables about the covariates: their summary, their effect curves and the models visited."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ def find_covariate(posterior: Posterior, name: Any) -> int:
     if isinstance(name, str) and name in posterior.all_names[d:]:
         return posterior.all_names.index(name)
     return find_column(schema, name)
+
+
+def are_pairs(posterior: Posterior, names: Iterable[Any]) -> list[bool]:
+    return [bool(posterior.pair_at(find_covariate(posterior, name))) for name in names]
 
 
 def leading(posterior: Posterior, top: int | None) -> tuple[np.ndarray, np.ndarray]:

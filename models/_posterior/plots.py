@@ -1,5 +1,6 @@
 """Draw the ranker's tables."""
 
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -30,7 +31,7 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
     return ax or plt.subplots(figsize=(width, height), layout="constrained")[1]
 
 
-def panels(maps: list[bool], ax: Any) -> np.ndarray:
+def _panels(maps: list[bool], ax: Any) -> np.ndarray:
     """Return those given, or a new grid whose panels, but for heat `maps`, share their scale."""
     count = len(maps)
     if ax is not None:
@@ -50,9 +51,32 @@ def panels(maps: list[bool], ax: Any) -> np.ndarray:
     return grid[:count]
 
 
+def grid(draws: Sequence[Callable[..., Any]], maps: list[bool], ax: Any) -> np.ndarray:
+    """Call each of `draws` on axes of its own; `maps` says which draw heat maps."""
+    if not draws:
+        raise ValueError("names is empty; name at least one covariate, or leave it out.")
+    axes = _panels(maps, ax)
+    for draw, panel in zip(draws, axes, strict=True):
+        draw(ax=panel)
+        if ax is None and not any(maps) and not panel.get_subplotspec().is_first_col():
+            panel.set_ylabel("")
+    return axes
+
+
+def pair(ax: Any, width: float, height: float, purpose: str) -> Any:
+    """Return two axes: those given, or new ones side by side."""
+    if ax is None:
+        return plt.subplots(1, 2, figsize=(width, height), layout="constrained")[1]
+    if np.size(ax) != 2:
+        raise ValueError(f"ax must hold 2 axes, for {purpose}; got {np.size(ax)}.")
+    return np.ravel(ax)
+
+
 def effect(
     table: pd.DataFrame, title: str, high: Any, ax: Axes | None, graded: bool = False
 ) -> Axes:
+    if table.index.nlevels > 1:
+        return _heat_map(table, title, high, ax)
     ax = _axes(ax, 5.5, 3.8)
     ax.axhline(0, color=_GREY, linewidth=0.8, zorder=0)
     if table.empty:
@@ -94,7 +118,7 @@ def _grades(table: pd.DataFrame, ax: Axes) -> str:
     return ""
 
 
-def heat_map(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
+def _heat_map(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axes:
     ax, (across, up) = _axes(ax, 6, 4.8), table.index.names
     ax.set(xlabel=plain(across, 28), ylabel=plain(up, 28))
     ax.set_title(title, fontsize="medium")
@@ -107,7 +131,8 @@ def heat_map(table: pd.DataFrame, title: str, high: Any, ax: Axes | None) -> Axe
     reach = np.abs(effect[rows > 0]).max() or 1.0
     colours = LinearSegmentedColormap.from_list("effect", [_BLUE, "white", _ORANGE])
     image = ax.imshow(effect, colours, vmin=-reach, vmax=reach, origin="lower", aspect="auto")
-    sure = ((lower > 0) | (upper < 0)) & (rows > 0)
+    # A panel is one fixed score, with no band to be sure by.
+    sure = ((lower > 0) | (upper < 0)) & (lower < upper) & (rows > 0)
     ax.plot(*np.nonzero(sure.T), ".", color="black", markersize=2.5)
     for corner in np.argwhere(rows.T == 0) - 0.5:
         ax.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="////", edgecolor=_GREY, lw=0))
@@ -194,7 +219,7 @@ def inclusion(table: pd.DataFrame, ax: Axes | None) -> Axes:
 
 
 def explanation(
-    table: pd.DataFrame, n_others: int, ci_prob: float, high: Any, ax: Axes | None
+    table: pd.DataFrame, n_others: int, ci_prob: float | None, high: Any, ax: Axes | None
 ) -> Axes:
     # The sum of thousands of small parts would dwarf every bar, so it goes in the title.
     shown, (baseline, others) = table.iloc[1:-1], table["contribution"].iloc[[0, -1]]
@@ -205,7 +230,7 @@ def explanation(
     ax.hlines(places, shown["lower"], shown["upper"], color="black", linewidth=1)
     ax.axvline(0, color="black", linewidth=0.8)
     label = f"Contribution towards {plain(high, 26)} (SDs of the score)"
-    label += f"\nLines: {100 * ci_prob:g}% intervals"
+    label += f"\nLines: {100 * ci_prob:g}% intervals" if ci_prob else ""
     if (doubtful := (shown["inclusion"] < 0.995).to_numpy()).any():
         ax.plot(shown["if_included"][doubtful], places[doubtful], "D", color="black", mfc="white")
         label += ". Diamonds: the contribution if included"
@@ -242,7 +267,7 @@ def roc(table: pd.DataFrame, auc: float, ci_prob: float, ax: Axes | None) -> Axe
 
 
 def kaplan_meier(table: pd.DataFrame, concordance: float, ax: Axes | None) -> Axes:
-    ax, last = _axes(ax, 5.5, 4), table.index.get_level_values("group").max()
+    ax, last = _axes(ax, 5.5, 4), int(table.index.get_level_values("group").max())
     for group, curve in table.groupby("group"):
         name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * int(last > 1)
         label = f"Group {group}{name} ({curve['at_risk'].iloc[0]:.0f} rows)"

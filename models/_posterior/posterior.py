@@ -1,7 +1,7 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -100,6 +100,14 @@ class Posterior:
         return np.sqrt(np.add.reduceat(squares, first) / np.add.reduceat(curves.counts, first))
 
     @cached_property
+    def sources(self) -> np.ndarray:
+        """For each covariate, the two columns of the table that it reads: a pair's, or one twice."""
+        sources = self.basis.columns[:, None].repeat(2, axis=1)
+        for j, pair in enumerate(self._used_pairs, len(self.basis) - len(self._used_pairs)):
+            sources[j] = [margin.column for margin in pair.margins]
+        return sources
+
+    @cached_property
     def _used_pairs(self) -> list[Pair]:
         return [pair for j in self.basis.columns.tolist() if (pair := self.pair_at(j))]
 
@@ -124,19 +132,27 @@ class Posterior:
         places = pd.Index(self.needed).get_indexer(list(spans))
         return low, high, [self.schema.names[j] for j in spans], places
 
-    def read(self, X: Any) -> np.ndarray:
+    def _read_needed(self, X: Any) -> np.ndarray:
+        return self.schema.read(X, self.needed)
+
+    def read(self, X: Any, warn: bool = True) -> np.ndarray:
         """Return a column for each covariate of `basis`, reading no more of the table than that."""
-        values = self.schema.read(X, self.needed)
-        if len(self.basis):
+        return self.with_cells(self.read_columns(X, warn, stacklevel=4))
+
+    def read_columns(self, X: Any, warn: bool = True, stacklevel: int = 3) -> np.ndarray:
+        """Return the values of the `needed` columns."""
+        values = self._read_needed(X)
+        if warn and len(self.basis):
             low, high, names, columns = self._guarded
-            warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
-        return self._with_cells(values)
+            warn_if_outside(values, low, high, names, columns=columns, stacklevel=stacklevel)
+        return values
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """Return what `read` does, given the values of the whole table."""
-        return self._with_cells(values[:, self.needed])
+        return self.with_cells(values[:, self.needed])
 
-    def _with_cells(self, values: np.ndarray) -> np.ndarray:
+    def with_cells(self, values: np.ndarray) -> np.ndarray:
+        """Turn the values of the `needed` columns into those of the covariates of `basis`."""
         if not (pairs := self._used_pairs):
             return values
         columns = dict(zip(self.needed.tolist(), values.T, strict=True))
@@ -239,6 +255,17 @@ class Posterior:
 
     def _indicators(self, j: int) -> np.ndarray:
         return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)
+
+
+def part_of(schema: Schema, columns: Any) -> Schema:
+    """Return the schema of a table that has only these columns."""
+    place = {int(j): i for i, j in enumerate(columns)}
+    kinds: dict[str, Any] = {
+        kind: frozenset(place[j] for j in getattr(schema, kind) if j in place)
+        for kind in ("dates", "durations", "empty", "ordered")
+    }
+    levels = {i: schema.levels[j] for j, i in place.items() if j in schema.levels}
+    return replace(schema, names=tuple(schema.names[j] for j in place), levels=levels, **kinds)
 
 
 def _without_ties(draws: xr.DataArray) -> xr.DataArray:

@@ -1,11 +1,14 @@
 """Between a column's numbers and the levels, dates or durations that the user knows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from concordant._table import Schema
+
+from .posterior import part_of
 
 _MICROSECONDS_A_DAY = 86_400_000_000
 
@@ -24,13 +27,5 @@ def own_units(schema: Schema, column: int, values: np.ndarray) -> pd.Index:
 
 def read_values(schema: Schema, column: int, at: Any) -> np.ndarray:
     """Read values of one column by the rules that its table would be read by."""
-    name = schema.names[column]
-    alone = Schema(
-        (name,),
-        levels={0: schema.levels[column]} if column in schema.levels else {},
-        dates=frozenset([0] if column in schema.dates else []),
-        durations=frozenset([0] if column in schema.durations else []),
-        empty=frozenset([0] if column in schema.empty else []),
-        named=True,
-    )
-    return alone.read(pd.DataFrame({name: at if np.ndim(at) else [at]}))[:, 0]
+    alone = replace(part_of(schema, [column]), named=True, numbered=False)
+    return alone.read(pd.DataFrame({alone.names[0]: at if np.ndim(at) else [at]}))[:, 0]

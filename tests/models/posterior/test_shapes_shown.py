@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from shaped import paired
 from small_fits import quick
 
+from concordant import Panel
 from concordant.models import BetaBinomial
 
 
@@ -104,3 +105,17 @@ def test_many_grades_are_all_drawn_in_order():
     ax = quick().fit(X, code > 10).plot_effect("grade")
     assert max(len(line.get_xdata()) for line in ax.lines) == 30
     assert [t.get_text() for t in ax.get_xticklabels()] == [grades[i] for i in ax.get_xticks()]
+
+
+def test_a_panel_keeps_a_pair_and_a_constraint(tmp_path):
+    _, X, y = paired()
+    ranker = quick(interactions=[("dose", "age")], monotone={"grade": 1}, draws=20)
+    Panel(ranker, size=3).fit(X, y).save(tmp_path / "p.nc")
+    panel = Panel.load(tmp_path / "p.nc")
+    assert panel.covariates_ == ["dose", "age", "grade"]
+    assert panel.score(X[["grade", "age", "dose"]], y) > 0.75
+    assert panel.effect("grade")["effect"].is_monotonic_increasing
+    case = X.loc[30, ["age", "grade", "dose"]]
+    assert panel.explain(case).loc["dose:age", "value"] == (case["dose"], case["age"])
+    assert panel.plot_effects()[0].images
+    assert set(panel.scorecard().points["covariate_2"].dropna()) == {"age"}
