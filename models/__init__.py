@@ -19,9 +19,12 @@ from ._estimators.binary import GibbsRanker
 from ._estimators.ordinal import OrdinalRanker
 from ._estimators.survival import SurvivalRanker
 from ._posterior.diagnosis import Diagnosis
+from ._posterior.scorecard import Scorecard
 from ._priors import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+from ._studies.panel import Panel
+from ._studies.validation import Validation, validate
 
 if TYPE_CHECKING:
     from ._inference.model import ranking_model
@@ -42,13 +45,16 @@ __all__ = [
     "Linear",
     "ModelJump",
     "OrdinalRanker",
+    "Panel",
     "PaperDictionary",
     "Prior",
     "PriorComparison",
+    "Scorecard",
     "SpikeSlab",
     "SurvivalRanker",
     "TemperaturePath",
     "Trigonometric",
+    "Validation",
     "certify",
     "compare_priors",
     "ranking_model",
@@ -56,6 +62,7 @@ __all__ = [
     "ranking_risk",
     "ranking_steps",
     "temperature_path",
+    "validate",
 ]
 
 

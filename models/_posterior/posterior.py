@@ -1,7 +1,7 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,9 @@ from .draws import Draws, Run
 
 # Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
 _SHOWN = 6
+# With the risk and the model size these make six quantities, the most that `az.plot_pair` takes.
+_PLOTTED = {"row": slice(1), "covariate": slice(3)}
+_TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
 # A covariate is important if its mean effect is this share of all the effects, in root squares.
 _IMPORTANT = 0.2
@@ -97,6 +100,14 @@ class Posterior:
         return np.sqrt(np.add.reduceat(squares, first) / np.add.reduceat(curves.counts, first))
 
     @cached_property
+    def sources(self) -> np.ndarray:
+        """For each covariate, the two columns that it reads: a pair's, or its own twice."""
+        sources = self.basis.columns[:, None].repeat(2, axis=1)
+        for j, pair in enumerate(self._used_pairs, len(self.basis) - len(self._used_pairs)):
+            sources[j] = [margin.column for margin in pair.margins]
+        return sources
+
+    @cached_property
     def _used_pairs(self) -> list[Pair]:
         return [pair for j in self.basis.columns.tolist() if (pair := self.pair_at(j))]
 
@@ -110,7 +121,8 @@ class Posterior:
     @cached_property
     def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
         """The important columns' training ranges, names and positions in `needed`."""
-        sizes, (first, last), spans = self.mean_sizes, self.basis.extremes, {}
+        sizes, (first, last) = self.mean_sizes, self.basis.extremes
+        spans: dict[int, tuple[float, ...]] = {}
         for j in np.flatnonzero(sizes > _IMPORTANT * np.linalg.norm(sizes)):
             if pair := self.pair_at(self.basis.columns[j]):
                 spans |= {margin.column: margin.span for margin in pair.margins}
@@ -120,19 +132,27 @@ class Posterior:
         places = pd.Index(self.needed).get_indexer(list(spans))
         return low, high, [self.schema.names[j] for j in spans], places
 
-    def read(self, X: Any) -> np.ndarray:
+    def _read_needed(self, X: Any) -> np.ndarray:
+        return self.schema.read(X, self.needed)
+
+    def read(self, X: Any, warn: bool = True) -> np.ndarray:
         """Return a column for each covariate of `basis`, reading no more of the table than that."""
-        values = self.schema.read(X, self.needed)
-        if len(self.basis):
+        return self.with_cells(self.read_columns(X, warn, stacklevel=4))
+
+    def read_columns(self, X: Any, warn: bool = True, stacklevel: int = 3) -> np.ndarray:
+        """Return the values of the `needed` columns."""
+        values = self._read_needed(X)
+        if warn and len(self.basis):
             low, high, names, columns = self._guarded
-            warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
-        return self._with_cells(values)
+            warn_if_outside(values, low, high, names, columns=columns, stacklevel=stacklevel)
+        return values
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """Return what `read` does, given the values of the whole table."""
-        return self._with_cells(values[:, self.needed])
+        return self.with_cells(values[:, self.needed])
 
-    def _with_cells(self, values: np.ndarray) -> np.ndarray:
+    def with_cells(self, values: np.ndarray) -> np.ndarray:
+        """Turn the values of the `needed` columns into those of the covariates of `basis`."""
         if not (pairs := self._used_pairs):
             return values
         columns = dict(zip(self.needed.tolist(), values.T, strict=True))
@@ -209,7 +229,7 @@ class Posterior:
         draws, run, sample = self.draws, self.run, ("chain", "draw")
         n_chains, length = run.risk.shape
         coords = {"chain": np.arange(n_chains), "draw": np.arange(length)}
-        posterior = xr.Dataset(
+        exact = xr.Dataset(
             {
                 "risk": (sample, run.risk),
                 "model_size": (sample, draws.by_chain(draws.sizes)),
@@ -226,10 +246,29 @@ class Posterior:
         ):
             if shown.size:
                 values = np.column_stack([column(j) for j in shown[:_SHOWN]])
-                posterior[name] = (*sample, dim), draws.by_chain(values)
-                posterior.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
+                exact[name] = (*sample, dim), draws.by_chain(values)
+                exact.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
         stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
-        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": stats})
+        few = exact.drop_dims("doubtful", errors="ignore").isel(_PLOTTED, missing_dims="ignore")
+        groups = {"posterior": few.map(_without_ties), "exact": exact, "sample_stats": stats}
+        return xr.DataTree.from_dict(groups)
 
     def _indicators(self, j: int) -> np.ndarray:
         return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)
+
+
+def part_of(schema: Schema, columns: Any) -> Schema:
+    """Return the schema of a table that has only these columns."""
+    place = {int(j): i for i, j in enumerate(columns)}
+    kinds: dict[str, Any] = {
+        kind: frozenset(place[j] for j in getattr(schema, kind) if j in place)
+        for kind in ("dates", "durations", "empty", "ordered")
+    }
+    levels = {i: schema.levels[j] for j, i in place.items() if j in schema.levels}
+    return replace(schema, names=tuple(schema.names[j] for j in place), levels=levels, **kinds)
+
+
+def _without_ties(draws: xr.DataArray) -> xr.DataArray:
+    """ArviZ ranks tied draws chain by chain, so its rank test would fail chains that agree."""
+    noise = np.random.default_rng(0).random(draws.transpose("draw", ...).shape)
+    return draws + _TIE_BREAK * np.swapaxes(noise, 0, 1)
