@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import ranker_peers as peers
-from benchmarks.data import TABULAR, WIDE
+from benchmarks.data import COUNTS, TABULAR, WIDE
 from benchmarks.ranker_accuracy import binary
 from benchmarks.simulations import TRUE_COLUMNS, paper_chance, paper_sample, sparse_truth
 from benchmarks.timing import timed
@@ -18,30 +18,30 @@ from concordant.models import certify
 
 
 def seeds(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Two default fits on all rows: the largest gap in inclusion, the verdicts and the CPU time."""
+    """Two default fits on all rows: the largest gap in inclusion, the verdicts and the CPU time.
+
+    The second has another seed, its rows and columns reversed, and its labels swapped.
+    """
     peers.warm_up()
     rows = {}
-    for name in WIDE[:1] if quick else WIDE + TABULAR:
+    for name in WIDE[:1] if quick else WIDE + COUNTS + TABULAR:
         X, y = binary(data, name)
-        runs = [timed(partial(peers.ranker, X, y, random_state=seed)) for seed in (1, 2)]
+        tables = enumerate([(X, y), (X.iloc[::-1, ::-1], ~y[::-1])], 1)
+        runs = [timed(partial(peers.ranker, *table, random_state=seed)) for seed, table in tables]
         (one, two), seconds = zip(*runs, strict=True)
         rows[name] = {
             "largest gap": (one.inclusion_ - two.inclusion_).abs().max(),
+            "same λ and prior": (one.inverse_temperature_, one.prior_)
+            == (two.inverse_temperature_, two.prior_),
             "both converged": one.diagnose().converged and two.diagnose().converged,
             "seconds": np.mean(seconds),
         }
-        if name in WIDE:
-            rows[name]["time / forest's"] = np.mean(seconds) / timed(partial(peers.forest, X, y))[1]
     return pd.DataFrame(rows).T
 
 
 def selection(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Default fits on simulated data: pure noise, sparse truths, and a copied column."""
-    noisy, true, false, gaps = [], 0, 0, []
-    for seed in range(2 if quick else 40):
-        rng = np.random.default_rng(seed)
-        fitted = peers.ranker(rng.standard_normal((100, 5000)), rng.random(100) < 0.5)
-        noisy.append(fitted.inclusion_.max() > 0.5)
+    """Default fits on simulated data: sparse truths, and a copied column."""
+    true, false, gaps = 0, 0, []
     shapes = [(100, 2000, 0.0), (200, 1000, 0.6), (500, 30, 0.6)]
     for seed, (n, d, correlation) in enumerate(shapes * (1 if quick else 8)):
         sure = peers.ranker(*sparse_truth(n, d, seed, correlation)).inclusion_.to_numpy() > 0.9
@@ -51,7 +51,6 @@ def selection(data: Path | None, quick: bool) -> pd.DataFrame:
         inclusion = peers.ranker(np.c_[X, X[:, 0]], y).inclusion_
         gaps.append(abs(inclusion.iloc[0] - inclusion.iloc[-1]))
     figures = {
-        "noise, 100 x 5,000: repeats with an inclusion over 0.5": f"{sum(noisy)} of {len(noisy)}",
         "sparse truths: covariates over 0.9 that are true": f"{true} of {true + false}",
         "a copied signal column: largest gap between the copies": round(max(gaps), 3),
     }
@@ -59,11 +58,11 @@ def selection(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def added_noise(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Six normal and two five-level columns of noise beside a real table; five repeats."""
+    """Six normal and two five-level columns of noise beside a real table; 20 repeats."""
     rows = {}
     for name in ["pima", "saheart", "german_credit", "credit_data"][: 1 if quick else None]:
         (X, y), found = binary(data, name), []
-        for seed in range(5):
+        for seed in range(2 if quick else 20):
             rng = np.random.default_rng(seed)
             noise = {f"normal {i}": rng.normal(size=y.size) for i in range(6)}
             noise |= {f"levels {i}": rng.choice(list("abcde"), y.size) for i in range(2)}

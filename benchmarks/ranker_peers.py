@@ -18,7 +18,7 @@ from concordant import GibbsRanker
 type Predictor = Callable[[Any], np.ndarray]
 
 
-def _numeric(X: Any) -> list[Any]:
+def numeric(X: Any) -> list[Any]:
     """Steps that give a complete numeric table; none if it is one already."""
     if not isinstance(X, pd.DataFrame) or (X.select_dtypes("number").count().sum() == X.size):
         return []
@@ -33,31 +33,31 @@ def _fit(model: Any, X: Any, y: np.ndarray) -> Predictor:
     return lambda new: model.predict_proba(new)[:, 1]
 
 
-def logistic(l1_ratio: float, scoring: str = "neg_log_loss") -> Callable[..., Predictor]:
-    """Standardised logistic regression, with 8 penalties chosen by 3-fold cross-validation."""
+def logistic(l1_ratio: float) -> Callable[..., Predictor]:
+    """Standardised logistic regression, with 8 penalties chosen by 5-fold AUC."""
 
     def fit(X: Any, y: np.ndarray) -> Predictor:
-        alphas = np.geomspace(0.03, 30, 8) if l1_ratio else np.geomspace(0.1, 1e4, 8)
+        alphas = np.geomspace(0.01, 10, 8) if l1_ratio else np.geomspace(0.1, 1e4, 8)
         solver = "liblinear" if l1_ratio else "lbfgs"
         model = LogisticRegressionCV(
             alphas=alphas,
             l1_ratios=[l1_ratio],
-            cv=3,
-            scoring=scoring,
+            cv=5,
+            scoring="roc_auc",
             solver=solver,
             random_state=0,
         )
-        return _fit(make_pipeline(*_numeric(X), StandardScaler(), model), X, y)
+        return _fit(make_pipeline(*numeric(X), StandardScaler(), model), X, y)
 
     return fit
 
 
 def forest(X: Any, y: np.ndarray) -> Predictor:
-    return _fit(make_pipeline(*_numeric(X), RandomForestClassifier(500, random_state=0)), X, y)
+    return _fit(make_pipeline(*numeric(X), RandomForestClassifier(500, random_state=0)), X, y)
 
 
 def boosting(X: Any, y: np.ndarray) -> Predictor:
-    return _fit(make_pipeline(*_numeric(X), HistGradientBoostingClassifier(random_state=0)), X, y)
+    return _fit(make_pipeline(*numeric(X), HistGradientBoostingClassifier(random_state=0)), X, y)
 
 
 def ebm(X: Any, y: np.ndarray) -> Predictor:
@@ -93,11 +93,11 @@ def bart(X: Any, y: np.ndarray) -> Predictor:
     return predict
 
 
-def ranker(X: Any, y: np.ndarray, **options: Any) -> GibbsRanker:
+def ranker(X: Any, y: Any, kind: Any = GibbsRanker, rows: Any = None, **options: Any) -> Any:
     """A default fit. Its verdict is reported in the tables, not as a warning."""
     options = {"random_state": 0, "progressbar": False} | options
     with warnings.catch_warnings(action="ignore"):
-        return GibbsRanker(**options).fit(X, y)
+        return kind(**options).fit(X, y, **rows or {})
 
 
 def warm_up() -> None:
