@@ -75,8 +75,8 @@ class AnalysisMixin(ABC):
                 The share of the mean effect's variance that a straight line in the covariate's
                 own units leaves unexplained.
 
-            The last two leave out missing cells, and are NaN for categories and where there is no
-            effect.
+            The last two leave out missing cells, and are NaN for pairs, for levels in no order and
+            where there is no effect.
         """
         return effects.summary(self._fitted(), top)
 
@@ -87,11 +87,12 @@ class AnalysisMixin(ABC):
 
         Parameters
         ----------
-        name : str or int
-            The column's name or, for an array, its position.
+        name : str, int or tuple
+            The column's name or, for an array, its position. A pair is "a:b" or ``("a", "b")``.
         at : array-like, optional
             Values of the covariate. By default, the training values, at most about a thousand.
             These are not kept for a covariate that no draw includes, whose table is then empty.
+            For a pair, give a DataFrame with its two columns; the default is its grid of cells.
         ci_prob : float
             The probability of the pointwise, equal-tailed credible band.
         if_included : bool
@@ -245,14 +246,18 @@ class AnalysisMixin(ABC):
         A curve has a band and a rug of the training values. Categories, "missing" and a covariate
         with at most five values are points with intervals. Averaged with the zeros of the draws
         that leave it out, a doubtful covariate's curve would be flat, so by default the plot shows
-        its shape if included, under its inclusion probability.
+        its shape if included, under its inclusion probability. A pair is a heat map, in which a
+        cell with no training row is hatched.
         """
         posterior = self._fitted()
-        inclusion = posterior.inclusion.iloc[effects.find_column(posterior.schema, name)]
+        column = effects.find_covariate(posterior, name)
+        inclusion = posterior.inclusion.iloc[column]
         if_included = bool(if_included and 0 < inclusion < 1)
         table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
         title = f"Inclusion {inclusion:.2f}\nEffect{' if included' * if_included}"
-        return plots().effect(table, f"{title}, {100 * ci_prob:g}% band", posterior.scale.high, ax)
+        band, graded = f"{100 * ci_prob:g}% band", column in posterior.schema.ordered
+        title += f"; a dot if the {band} omits 0" if posterior.pair_at(column) else f", {band}"
+        return plots().effect(table, title, posterior.scale.high, ax, graded)
 
     def plot_effects(
         self,
@@ -283,10 +288,9 @@ class AnalysisMixin(ABC):
             inclusion = self.summary(top)["inclusion"]
             names = inclusion.index[: max(np.count_nonzero(inclusion), 1)]
         names = [names] if np.isscalar(names) else list(names)
-        for name in names:
-            effects.find_column(self._fitted().schema, name)
+        maps = effects.are_pairs(self._fitted(), names)
         draw = partial(self.plot_effect, ci_prob=ci_prob, if_included=if_included)
-        return plots().grid([partial(draw, name) for name in names], ax)
+        return plots().grid([partial(draw, name) for name in names], maps, ax)
 
     def plot_explanation(
         self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9, ax: "Axes | None" = None

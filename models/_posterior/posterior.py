@@ -121,7 +121,8 @@ class Posterior:
     @cached_property
     def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
         """The important columns' training ranges, names and positions in `needed`."""
-        sizes, (first, last), spans = self.mean_sizes, self.basis.extremes, {}
+        sizes, (first, last) = self.mean_sizes, self.basis.extremes
+        spans: dict[int, tuple[float, ...]] = {}
         for j in np.flatnonzero(sizes > _IMPORTANT * np.linalg.norm(sizes)):
             if pair := self.pair_at(self.basis.columns[j]):
                 spans |= {margin.column: margin.span for margin in pair.margins}
@@ -136,17 +137,22 @@ class Posterior:
 
     def read(self, X: Any, warn: bool = True) -> np.ndarray:
         """Return a column for each covariate of `basis`, reading no more of the table than that."""
+        return self.with_cells(self.read_columns(X, warn, stacklevel=4))
+
+    def read_columns(self, X: Any, warn: bool = True, stacklevel: int = 3) -> np.ndarray:
+        """Return the values of the `needed` columns."""
         values = self._read_needed(X)
         if warn and len(self.basis):
             low, high, names, columns = self._guarded
-            warn_if_outside(values, low, high, names, columns=columns, stacklevel=3)
-        return self._with_cells(values)
+            warn_if_outside(values, low, high, names, columns=columns, stacklevel=stacklevel)
+        return values
 
     def pick(self, values: np.ndarray) -> np.ndarray:
         """Return what `read` does, given the values of the whole table."""
-        return self._with_cells(values[:, self.needed])
+        return self.with_cells(values[:, self.needed])
 
-    def _with_cells(self, values: np.ndarray) -> np.ndarray:
+    def with_cells(self, values: np.ndarray) -> np.ndarray:
+        """Turn the values of the `needed` columns into those of the covariates of `basis`."""
         if not (pairs := self._used_pairs):
             return values
         columns = dict(zip(self.needed.tolist(), values.T, strict=True))

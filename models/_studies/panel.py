@@ -20,6 +20,7 @@ from .._estimators.base import Ranker
 from .._outcomes.reading import split_rows, whole_sets
 from .._posterior import storage
 from .._posterior.diagnosis import Signal
+from .._posterior.effects import are_pairs, find_covariate
 from .._posterior.posterior import Posterior
 from .._posterior.projection import PanelPosterior, Projection
 from .._posterior.scorecard import Scorecard
@@ -229,9 +230,14 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
 
     def plot_effects(self, names: Sequence[Any] | None = None, *, ax: Any = None) -> np.ndarray:
         """Plot the effects of `names`, or of all covariates, on `ax` or a new grid; return them."""
-        draw = partial(plots().effect, title="", high=self._fitted().scale.high)
+        posterior = self._fitted()
+
+        def draw(name: Any, ax: "Axes") -> None:
+            graded = find_covariate(posterior, name) in posterior.schema.ordered
+            plots().effect(self._ready.effect(name), "", posterior.scale.high, ax, graded)
+
         names = self.summary().index if names is None else [names] if np.isscalar(names) else names
-        return plots().grid([partial(draw, self._ready.effect(name)) for name in names], ax)
+        return plots().grid([partial(draw, x) for x in names], are_pairs(posterior, names), ax)
 
     def plot_explanation(self, case: Any, *, ax: "Axes | None" = None) -> "Axes":
         """Plot `explain` on `ax`, or on new axes; return them."""
