@@ -8,19 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import norm, rankdata
 
-from benchmarks.data import WIDE, NeedsData, folds, load
+from benchmarks.data import COUNTS, WIDE, folds, load
 from benchmarks.timing import timed
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
-from concordant.models import validate
+from concordant.models import AutoPrior, validate
 
 SHORT = {"draws": 150, "chains": 2, "tune": 40, "progressbar": False}
 # Rows and columns, and the repeats of each signal.
-SHAPES = {(50, 20): 8, (150, 20): 8, (500, 20): 8, (50, 500): 8, (150, 500): 8, (500, 600): 2}
+SHAPES = {(50, 20): 6, (150, 20): 6, (500, 20): 6, (50, 500): 6, (150, 500): 6, (500, 600): 2}
 SIGNALS = ("none", "three effects", "many effects")
 OUTCOMES = ("classes", "times", "classes", "grouped classes", "classes", "grades")
 # The tables into which effects are planted, and how many of their rows are taken.
 HOSTS = {"gravier_breast": 168, "arcene": 200, "dbcd": 252}
-ALL_WIDE = [*WIDE, "gevers_ileum", "hmp_sex", "kostic_tumour", "qin_diabetes", "relathe"]
 
 
 def simulate(n: int, d: int, signal: str, outcome: str, rng: np.random.Generator) -> tuple:
@@ -106,11 +105,26 @@ def plant(host: np.ndarray, n: int, strength: float, seed: int) -> tuple[np.ndar
 
 
 def read_host(data: Path | None, name: str) -> np.ndarray:
-    if data is None:
-        raise NeedsData(name)
-    table = pd.read_csv(data / f"{name}.csv.gz")
-    X = table.drop(columns=["target", "time", "event"], errors="ignore").to_numpy(float)
+    """Return the columns that are above their floor in most rows."""
+    X = load(data, name)[0].to_numpy(float)
     return X[:, np.mean(X.min(axis=0) == X, axis=0) < 0.5]
+
+
+def find(hosts: list[tuple], prior: Any, strength: float, repeats: int) -> pd.Series:
+    rows, planted = [], {"x0", "x1", "x2", "x3"} if strength else set()
+    for seed in range(repeats):
+        ranker = GibbsRanker(prior=prior, random_state=seed, **SHORT | {"draws": 300})
+        ranker.fit(*plant(*hosts[seed % len(hosts)], strength, seed))
+        found = list(map(set, ranker.discoveries(0.1)["covariates"]))
+        rows.append(
+            {
+                "fits with a finding": bool(found),
+                "false share": sum(not names & planted for names in found) / (len(found) or 1),
+                "power": len(planted & set().union(*found)) / 4 if strength else np.nan,
+                "covariates a finding": np.mean(list(map(len, found))) if found else np.nan,
+            }
+        )
+    return pd.DataFrame(rows).mean().round(3)
 
 
 def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -118,31 +132,21 @@ def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
 
     Each effect's standard deviation, in log odds, is the strength; with none, the outcome is
     unrelated to X, as if shuffled. A finding is true if it holds a planted column. Fits have two
-    chains of 300 draws and are otherwise automatic.
+    chains of 300 draws.
     """
-    hosts, rows = [(read_host(data, name), n) for name, n in HOSTS.items()], []
-    for strength in (0.0, 1.0, 1.5):
-        for seed in range(1 if quick else 18):
-            ranker = GibbsRanker(random_state=seed, **SHORT | {"draws": 300})
-            ranker.fit(*plant(*hosts[seed % len(hosts)], strength, seed))
-            planted = {"x0", "x1", "x2", "x3"} if strength else set()
-            found = list(map(set, ranker.discoveries(0.1)["covariates"]))
-            rows.append(
-                {
-                    "strength": strength,
-                    "fits with a finding": bool(found),
-                    "false share": sum(not names & planted for names in found) / (len(found) or 1),
-                    "power": len(planted & set().union(*found)) / 4 if strength else np.nan,
-                    "covariates a finding": np.mean(list(map(len, found))) if found else np.nan,
-                }
-            )
-    return pd.DataFrame(rows).groupby("strength").mean().round(3)
+    hosts = [(read_host(data, name), n) for name, n in HOSTS.items()]
+    rows = {
+        (name, strength): find(hosts, prior, strength, 1 if quick else 18)
+        for name, prior in {"auto": "auto", "AutoPrior(5)": AutoPrior(5)}.items()
+        for strength in (0.0, 1.0, 1.5)
+    }
+    return pd.DataFrame(rows).T.rename_axis(["prior", "strength"])
 
 
 def panels(data: Path | None, quick: bool) -> pd.DataFrame:
     """Five-fold AUC of a panel of ten and of its whole ranker, with four chains of 300 draws."""
     rows = {}
-    for name in ALL_WIDE[:1] if quick else ALL_WIDE:
+    for name in WIDE[:1] if quick else WIDE + COUNTS:
         X, y = (part.to_numpy() for part in load(data, name))
         scores = []
         for train, test in folds(y):

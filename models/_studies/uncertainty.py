@@ -49,7 +49,7 @@ class Jackknife(NamedTuple):
         """
         usual = np.sum(self.influence.mean(axis=0) ** 2)
         between = self.influence.var(axis=0, ddof=1).sum()
-        return float(usual + min(n_folds * between, usual + between))
+        return float(usual + min(n_folds * between, usual))
 
 
 def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
