@@ -22,8 +22,10 @@ from .posterior import Posterior, part_of
 
 _MOST_ROWS = 5000
 # Effects correlate by chance over few rows, so the correlations are shrunk as if this many more
-# rows had shown none. A ridge of this share of that shrinkage spreads the weight over stand-ins.
-_UNCORRELATED_ROWS, _RIDGE = 100, 0.25
+# rows had shown none.
+_UNCORRELATED_ROWS = 100
+# An effect's ridge is this over the rows that it rests on, which are few if it is mostly constant.
+_RIDGE_ROWS = 10
 # A covariate must add this share of the largest effect's variance, and so be more than rounding.
 _LEAST_GAIN = 1e-9
 
@@ -70,6 +72,8 @@ class Projection:
         self.sizes = np.linalg.norm(centred, axis=0)
         self.sizes[self.sizes < 1e-12] = 0
         self.standard = centred / np.where(self.sizes > 0, self.sizes, np.inf)
+        # The sum is the kurtosis over the rows.
+        self.ridge = _RIDGE_ROWS * (1 / weight) @ self.standard**4
         with_score = self.standard.T @ centred.sum(axis=1)
         self.target = (1 - self.shrinkage) * with_score + self.shrinkage * self.sizes
         self.forced = [j for j, name in enumerate(posterior.names) if name in forced]
@@ -83,14 +87,14 @@ class Projection:
     def _correlations(self, chosen: list[int]) -> np.ndarray:
         """Those of every covariate with the chosen ones, shrunk, and with the ridge."""
         found = (1 - self.shrinkage) * self.standard.T @ self.standard[:, chosen]
-        found[chosen, np.arange(len(chosen))] = 1 + _RIDGE * self.shrinkage
+        found[chosen, np.arange(len(chosen))] = 1 + self.ridge[chosen]
         return found
 
     def _choose(self) -> None:
         # A Cholesky factorisation, in which each pivot explains the most of what is left.
         (first, second), forced = self.posterior.sources.T, iter(self.forced)
         left, factor = self.target.copy(), np.zeros((0, self.sizes.size))
-        variance = np.full(left.size, 1 + _RIDGE * self.shrinkage)
+        variance = 1 + self.ridge
         new = np.ones(len(self.posterior.schema.names), dtype=np.intp)
         while len(self.order) < left.size:
             needs = np.sum(new == 0) + new[first] + new[second] * (first != second)
