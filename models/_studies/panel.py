@@ -1,6 +1,7 @@
 """An estimator that needs only a few of the columns."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -132,7 +133,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
             found, held = Jackknife.of(response, scores), min(self.size, sizes[-1]) - sizes.start
             signal = Signal(found.values[held], chance_error(response, scores[held]))
             scale = sample.scale.calibrated(scores[held], response, signal.trust)
-            posterior = PanelPosterior(**posterior.__getstate__() | {"scale": scale})
+            posterior = replace(posterior, scale=scale)
             columns = {"score": found.values, "se": np.linalg.norm(found.influence, axis=1)}
             self.performance_ = pd.DataFrame(columns, pd.Index([*sizes, "all"], name="size"))
         self._adopt(posterior, ranker.dictionary_, ranker.prior_)
@@ -251,7 +252,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
         return by_size(self.performance_, self.size, self._fitted().scale, ax)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the panel to one netCDF file, with no training values of the other columns."""
+        """Write the panel to one netCDF file. Of other columns it holds only names and levels."""
         scorer, table = self._ready, self.performance_
         own = {"size": self.size, "sizes": table.index.tolist(), **table.to_dict("list")}
         parameters = scorer.get_params(deep=False) | {"panel": own}

@@ -81,7 +81,7 @@ class Validation:
         """
         mine, theirs = self._response, getattr(other, "_response", None)
         parts = "value", "censored", "weight", "emphasis", "stratum"
-        if not all(np.array_equal(getattr(mine, x), getattr(theirs, x, None)) for x in parts):
+        if not all(np.array_equal(getattr(mine, x), getattr(theirs, x, ())) for x in parts):
             raise ValueError(
                 "other must be a Validation of the same rows, with the same y, weights and strata."
             )
