@@ -65,7 +65,7 @@ _SHARES = np.array(
     [
         [0.4, 0.05, 0.36, 0.04, 0.02],
         [0.25, 0.04, 0.3, 0.22, 0.15],
-        [0.08, 0.03, 0.16, 0.55, 0.08],
+        [0.12, 0.03, 0.45, 0.3, 0.1],
     ]
 )
 # Shares of newcomers picked by their prospects, their visits, their own strength and the prior.
@@ -149,7 +149,7 @@ class Adaptation:
         """Return enough moves to make one draw little like the last."""
         (d, n), size = target.design.codes.shape, self.typical_size
         # Each included covariate should turn over, and some of the others be tried.
-        jumps = max(150 + min(25 * size, 2400 + 5 * size), min(10 * d, 600 + d / 16))
+        jumps = max(150 + min(25 * size, 2400 + 5 * size), min(10 * d, 380 + d / 16))
         leaps, members = 0.0, d
         if self.surrogate is not None:
             members = self.surrogate.members.size
@@ -195,7 +195,7 @@ class Adaptation:
         tally = self.move(target, included, theta, work, rng)
         if self.surrogate is not None:
             growth = math.exp(_LEAP_GAIN * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE))
-            longest = 4.0 * self.surrogate.members.size
+            longest = 2.0 * self.surrogate.members.size
             self.leap_length = min(max(self.leap_length * growth, 1.0), longest)
         self._observe(target, included, theta, length)
         if due := [x for x in SCHEDULE if math.ceil(x.at * length) == self.iteration]:

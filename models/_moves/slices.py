@@ -11,7 +11,7 @@ from .state import Chain, Target, discordance_limit, draw_length, open_chain, re
 
 # For each draw: the fewest and the most turns, and the most slice moves. Many rows make a move
 # dear, so their numbers times the rows stay within the last of each.
-_TURNS, _SLICES = (2, 16, 3000), (0, 4, 500)
+_TURNS, _SLICES = (2, 4, 3000), (0, 4, 500)
 
 
 @helper(inline=False)

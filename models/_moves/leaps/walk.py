@@ -104,7 +104,7 @@ def _settle_variance(
         walk.variance[a] = (tau * draw_scale(square, block.size * walk.inside[a], df, rng)) ** 2
 
 
-@helper(inline=False)
+@helper
 def _evidence(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
     """The log Bayes factor of member a, with the first `shared` entries integrated out too."""
     first, count = surrogate.start[a], shared + surrogate.start[a + 1] - surrogate.start[a]
@@ -117,7 +117,7 @@ def _evidence(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
     return log_factor
 
 
-@helper(inline=False)
+@helper
 def _redraw(
     surrogate: Surrogate, walk: Walk, a: int, shared: int, rng: np.random.Generator
 ) -> None:
