@@ -1,10 +1,9 @@
-"""The manual's examples run, its links resolve, and its API reference is current."""
+"""The manual's examples run, and its links resolve."""
 
 import doctest
 import os
 import pkgutil
 import re
-import runpy
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -17,17 +16,16 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-MODULES = [
-    module.name
-    for module in pkgutil.walk_packages(import_module("concordant").__path__, "concordant.")
-] + [
-    name
-    for half in ("concordant.models", "concordant.combiners")
-    for name in (
-        half,
-        *(x.name for x in pkgutil.walk_packages(import_module(half).__path__, f"{half}.")),
-    )
-]
+# An editable install hides the two halves from a walk of the package.
+ROOTS = ["concordant", "concordant.models", "concordant.combiners"]
+MODULES = sorted(
+    {
+        x.name
+        for root in ROOTS
+        for x in pkgutil.walk_packages(import_module(root).__path__, f"{root}.")
+    }
+    | set(ROOTS)
+)
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -54,13 +52,7 @@ def file_name(page):
     return page.name
 
 
-def test_the_api_reference_is_current():
-    built = runpy.run_path(str(ROOT / "docs" / "build_api.py"))["build"]()
-    is_current = read(ROOT / "docs" / "api.md") == built
-    assert is_current, "Run python docs/build_api.py"
-
-
-# pytest's --doctest-modules would import the folders by their bare names, and spoil Numba's cache.
+# pytest's --doctest-modules would import the folders by their bare names.
 @pytest.mark.parametrize(
     "name",
     [name for name in MODULES if ">>>" in read(Path(import_module(name).__file__))],

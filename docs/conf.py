@@ -1,0 +1,19 @@
+"""Sphinx reads the whole checkout, so that the pages' links work on the site and as Markdown."""
+
+import concordant
+
+project, release = "concordant", concordant.__version__
+root_doc = "docs/index"
+include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/*.rst", "notebooks/*.ipynb"]
+exclude_patterns = [".*", "build"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc"]
+html_theme = "pydata_sphinx_theme"
+
+myst_heading_anchors = 3
+# The tests run the notebooks, and their outputs are saved in them.
+nb_execution_mode = "off"
+
+default_role = "literal"
+autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator, tuple"}
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
