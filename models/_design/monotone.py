@@ -7,39 +7,30 @@ prior and the jumps are those of any other block, and no draw can go the other w
 from dataclasses import replace
 
 import numpy as np
-from scipy.interpolate import BSpline
 
 from .basis import Basis
 from .build import INDICATOR, TALLEST
 from .dictionaries import Dictionary, Functions, Linear
 
-# Running sums of quadratic B-splines: each climbs from 0 to 1 over a part of the range.
-_N_RAMPS = 5
-_RAMPS = BSpline(np.r_[0, 0, np.linspace(0, 1, _N_RAMPS), 1, 1], np.tri(_N_RAMPS + 1)[:, 1:], 2)
-# The ramps together weigh this much beside the straight line, as the usual higher terms do.
-_BEND = 0.6
+# More ramps would follow a sharper step, but their sum would be straighter a priori.
+_N_RAMPS = 6
 
 
 def _rising_terms(
     knots: np.ndarray, counts: np.ndarray, dictionary: Dictionary | Functions
 ) -> np.ndarray:
-    """Return rising terms, a row each: a line, and ramps that bend it."""
+    """Return ramps, a row each, that climb one after another. Their variances add up to one."""
     share = counts / counts.sum()
     by_range = isinstance(dictionary, Dictionary) and dictionary.scale == "range"
-    position = knots if by_range else np.cumsum(share) - share / 2
-    position = (position - position[0]) / (position[-1] - position[0])
-    families = [(position[None], 1.0)]
-    if knots.size > 2 and not isinstance(dictionary, Linear):
-        steps = knots.size <= _N_RAMPS + 1
-        ramps = np.tri(knots.size)[:, 1:] if steps else _RAMPS(position)
-        # Rounding must not let a flat stretch dip.
-        families.append((np.maximum.accumulate(ramps.T, axis=1), _BEND))
-    scaled = []
-    for terms, weight in families:
-        terms = terms - (terms @ share)[:, None]
-        total = terms.sum(axis=0)
-        scaled.append(terms * weight / max(np.sqrt(share @ total**2), abs(total).max() / TALLEST))
-    return np.vstack(scaled)
+    edges = position = knots if by_range else np.cumsum(share) - share / 2
+    n_ramps = 1 if isinstance(dictionary, Linear) else _N_RAMPS
+    if knots.size > n_ramps + 1:
+        even = np.linspace(position[0], position[-1], n_ramps + 1)
+        edges = np.unique(position[np.abs(position - even[:, None]).argmin(axis=1)])
+    ramps = np.clip((position - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
+    ramps -= (ramps @ share)[:, None]
+    size = np.maximum(np.sqrt(ramps**2 @ share), np.abs(ramps).max(axis=1) / TALLEST)
+    return ramps / size[:, None] / np.sqrt(len(ramps))
 
 
 def constrain(basis: Basis, direction: np.ndarray, dictionary: Dictionary | Functions) -> Basis:

@@ -247,7 +247,8 @@ class AnalysisMixin(ABC):
         with at most five values are points with intervals. Averaged with the zeros of the draws
         that leave it out, a doubtful covariate's curve would be flat, so by default the plot shows
         its shape if included, under its inclusion probability. A pair is a heat map, in which a
-        cell with no training row is hatched.
+        cell with no training row is hatched, and one whose band over all draws omits zero
+        is dotted.
         """
         posterior = self._fitted()
         column = effects.find_covariate(posterior, name)
@@ -256,7 +257,13 @@ class AnalysisMixin(ABC):
         table = self.effect(name, ci_prob=ci_prob, if_included=if_included)
         title = f"Inclusion {inclusion:.2f}\nEffect{' if included' * if_included}"
         band, graded = f"{100 * ci_prob:g}% band", column in posterior.schema.ordered
-        title += f"; a dot if the {band} omits 0" if posterior.pair_at(column) else f", {band}"
+        if posterior.pair_at(column):
+            # A dot makes a claim, so the draws that leave the pair out count against it.
+            ends = self.effect(name, ci_prob=ci_prob)[["lower", "upper"]]
+            table[["lower", "upper"]] = ends.to_numpy()
+            title += f"; dots: the {band} omits 0"
+        else:
+            title += f", {band}"
         return plots().effect(table, title, posterior.scale.high, ax, graded)
 
     def plot_effects(

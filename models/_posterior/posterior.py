@@ -101,7 +101,7 @@ class Posterior:
 
     @cached_property
     def sources(self) -> np.ndarray:
-        """For each covariate, the two columns of the table that it reads: a pair's, or one twice."""
+        """For each covariate, the table's two columns that it reads: a pair's, or one twice."""
         sources = self.basis.columns[:, None].repeat(2, axis=1)
         for j, pair in enumerate(self._used_pairs, len(self.basis) - len(self._used_pairs)):
             sources[j] = [margin.column for margin in pair.margins]

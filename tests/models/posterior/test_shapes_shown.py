@@ -94,6 +94,11 @@ def test_a_pair_is_a_heat_map():
     assert ys == ["low", "mid", "high", "top"]
     shown = ax.images[0].get_array()[3, xs.index("north")]
     assert shown == ranker.effect("site:grade").loc[("north", "top"), "effect"]
+    assert (
+        ax.lines[0].get_xdata().size
+        > 0
+        == ranker.plot_effect("noise:dose").lines[0].get_xdata().size
+    )
     axes = ranker.plot_effects(["dose", ("dose", "age"), "grade"])
     axes[0].figure.canvas.draw()
     assert axes[0].get_ylim() == axes[2].get_ylim() != axes[1].get_ylim()
