@@ -40,7 +40,9 @@ def _simulate(truth: Any, n: int, d: int, seed: int, rho: float = 0) -> tuple[An
 
 
 def _held_out(X: pd.DataFrame, y: np.ndarray, **options: Any) -> float:
-    fits = ((peers.ranker(X.iloc[a], y[a], **SHORT, **options), b) for a, b in folds(y))
+    # Few rows give a wide posterior, whose mean takes more draws.
+    options |= SHORT | ({"draws": 500} if len(y) <= 1000 else {})
+    fits = ((peers.ranker(X.iloc[a], y[a], **options), b) for a, b in folds(y))
     return float(np.mean([fit.score(X.iloc[test], y[test]) for fit, test in fits]))
 
 
