@@ -17,3 +17,12 @@ default_role = "literal"
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator, tuple"}
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+
+
+def _is_scikit_learns(app, what, name, member, skip, options):
+    """Its own methods are described, and their links resolve, in its own manual."""
+    return skip or str(getattr(member, "__module__", "")).startswith("sklearn")
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", _is_scikit_learns)
