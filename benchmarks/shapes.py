@@ -1,15 +1,17 @@
 """What monotone effects, ordered levels and interactions gain, and what they cost."""
 
+import signal
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import ranker_peers as peers
 from benchmarks.data import TABULAR, folds, load
-from benchmarks.timing import timed
+from benchmarks.timing import limited, timed
 
 # A mean score settles long before the verdict passes, so accuracy is measured on short chains.
 SHORT = {"draws": 100, "tune": 60, "chains": 2}
@@ -99,27 +101,42 @@ def interactions(data: Path | None, quick: bool) -> pd.DataFrame:
     return table.assign(gain=table["auto"] - table["additive"])
 
 
+def _seconds_up_to(fit: Callable[[], Any], most: float) -> float:
+    """Return the CPU seconds of `fit`, or `most` if it had to be stopped there."""
+
+    def capped() -> float:
+        # Unhandled, this timer's signal ends the forked process.
+        signal.setitimer(signal.ITIMER_PROF, most)
+        return timed(fit)[1]
+
+    try:
+        return limited(capped, 100 * most) or most
+    except RuntimeError:
+        return most
+
+
 def interaction_time(data: Path | None, quick: bool) -> pd.DataFrame:
-    """One default fit with interactions="auto" against EBM's defaults, on each set's first fold."""
+    """One default fit with interactions="auto" against EBM's defaults, on each set's first fold.
+
+    EBM can take minutes, so it is stopped at twice the ranker's time.
+    """
     from interpret.glassbox import ExplainableBoostingClassifier
 
     peers.warm_up()
     rows = {}
     for name, X, y in _tabular(data, quick):
-        train, test = folds(y)[0]
+        train = folds(y)[0][0]
         own = X.iloc[train], y[train]
-        ours, seconds = timed(lambda own=own: peers.ranker(*own, interactions="auto"))
-        ebm, its_seconds = timed(lambda own=own: ExplainableBoostingClassifier(n_jobs=1).fit(*own))
+        ours, seconds = timed(partial(peers.ranker, *own, interactions="auto"))
+        its = _seconds_up_to(
+            partial(ExplainableBoostingClassifier(n_jobs=1).fit, *own), 2 * seconds
+        )
         rows[name] = {
-            "AUC": ours.score(X.iloc[test], y[test]),
-            "EBM's AUC": roc_auc_score(y[test], ebm.predict_proba(X.iloc[test])[:, 1]),
-            "converged": float(ours.diagnose().converged),
+            "converged": ours.diagnose().converged,
             "seconds": seconds,
-            "EBM's seconds": its_seconds,
+            "EBM's seconds": f"{'over ' * (its == 2 * seconds)}{its:.1f}",
         }
-    table = pd.DataFrame(rows).T
-    table.loc["mean"] = table.mean()
-    return table.assign(ratio=table["seconds"] / table["EBM's seconds"])
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def pairs(data: Path | None, quick: bool) -> pd.DataFrame:
