@@ -75,9 +75,10 @@ class GibbsRanker(ClassifierMixin, Ranker):
         Each covariate's posterior probability of being in the score, by name. Pairs come last.
     idata_ : xarray.DataTree
         For ArviZ. Its posterior has ``risk`` (L_n), ``model_size``, the ``score`` of one training
-        row and the ``importance`` of the three likeliest covariates, with ties broken at random by
-        at most 1e-12. The group ``exact`` has them unchanged, for five rows and six covariates,
-        and the indicators ``included`` of the six likeliest that are not certain.
+        row, the ``importance`` of the two likeliest covariates, and the indicator ``included`` of
+        the likeliest that is not certain. Ties are broken at random by at most 1e-12, which
+        ArviZ's rank plot needs. The group ``exact`` has them unchanged, for five rows and six
+        covariates.
     model_ : pm.Model
         The model that was sampled. It holds the training rows' ranks, so `load` cannot restore it.
     dictionary_ : Dictionary or tuple of callables

@@ -102,7 +102,9 @@ def move_coefficients(
     Returns the evaluations made, and the final score's discordance and standard deviation.
     """
     n = target.outcome.level.size
-    turns, slices = (effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES))
+    turns, slices = (
+        effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES)
+    )
     work = math.ceil(turns), float(slices), redrawn
     return _move_coefficients(target, included, theta, work, boxed(rng))
 

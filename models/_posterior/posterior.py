@@ -24,7 +24,7 @@ from .draws import Draws, Run
 # Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
 _SHOWN = 6
 # With the risk and the model size these make six quantities, the most that `az.plot_pair` takes.
-_PLOTTED = {"row": slice(1), "covariate": slice(3)}
+_PLOTTED = {"row": slice(1), "covariate": slice(2), "doubtful": slice(1)}
 _TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
 # A covariate is important if its mean effect is this share of all the effects, in root squares.
@@ -249,7 +249,7 @@ class Posterior:
                 exact[name] = (*sample, dim), draws.by_chain(values)
                 exact.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
         stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
-        few = exact.drop_dims("doubtful", errors="ignore").isel(_PLOTTED, missing_dims="ignore")
+        few = exact.isel(_PLOTTED, missing_dims="ignore")
         groups = {"posterior": few.map(_without_ties), "exact": exact, "sample_stats": stats}
         return xr.DataTree.from_dict(groups)
 

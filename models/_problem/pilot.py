@@ -44,7 +44,7 @@ def _rank_units(design: Design, unit: np.ndarray, pull: np.ndarray) -> np.ndarra
     # Swapping two classes turns the contrast round, and this turns it back.
     facing = pull * np.sign(pull @ design.codes[keys[0]] or 1.0)
     rest = np.einsum("j,ji->i", strength, design.codes)
-    order = np.lexsort((*np.float32([facing, rest]), *design.codes[keys[::-1]]))
+    order = np.lexsort((*np.array([facing, rest], np.float32), *design.codes[keys[::-1]]))
     _, first, unit = np.unique(unit[order], return_index=True, return_inverse=True)
     return first.argsort().argsort()[unit][order.argsort()]
 

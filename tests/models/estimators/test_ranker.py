@@ -67,7 +67,7 @@ def test_score_draws_average_to_the_score_and_give_the_risk(wide):
     np.testing.assert_allclose(draws.std(axis=1), 1, atol=1e-4)
     pairs = 2 * y[:120].sum() * (~y[:120]).sum() / (120 * 119)
     risk = [pairs * (1 - roc_auc_score(y[:120], draw)) for draw in draws[::200]]
-    np.testing.assert_allclose(ranker.idata_.posterior["risk"].values.ravel()[::200], risk)
+    np.testing.assert_allclose(ranker.idata_["exact"]["risk"].values.ravel()[::200], risk)
 
 
 def test_prediction_reads_only_columns_that_were_included():

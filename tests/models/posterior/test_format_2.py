@@ -1,0 +1,46 @@
+"""Files written in format version 2 must keep their results. Never write them anew."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import concordant
+
+SAVED = Path(__file__).parents[1] / "saved"
+X = pd.DataFrame(
+    {
+        "dose": [0.5, None, -9.0],
+        "age": [0.2, 1.0, 3.0],
+        "size": [-1.0, 0.3, 0.0],
+        "grade": ["low", "high", None],
+        "site": ["a", None, "new"],
+    }
+)
+PREDICTIONS = {
+    "GibbsRanker": lambda fit: fit.predict_proba(X),
+    "OrdinalRanker": lambda fit: fit.predict(X) == "bad",
+    "SurvivalRanker": lambda fit: fit.predict_survival(X, [0.3, 1]),
+    "Panel": lambda fit: fit.predict_proba(X),
+}
+
+
+def results(kind):
+    fit = getattr(concordant, kind).load(SAVED / f"format_2_{kind}.nc")
+    found = {"scores": fit.score_samples(X), "predictions": PREDICTIONS[kind](fit)}
+    found["points"] = fit.scorecard().points["points"][::7]
+    if kind != "Panel":
+        found |= {"summary": fit.summary(), "found": fit.discoveries()["probability"]}
+        found["verdict"] = [fit.diagnose().held_out, *fit.diagnose().quantities["ess_bulk"]]
+    return found
+
+
+@pytest.mark.parametrize("kind", PREDICTIONS)
+def test_results_stay_the_same(kind):
+    record = json.loads((SAVED / "format_2.json").read_text())[kind]
+    found = results(kind)
+    assert found.keys() == record.keys()
+    for name, expected in record.items():
+        assert_allclose(found[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
