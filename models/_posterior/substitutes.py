@@ -17,6 +17,9 @@ _LEAST_CORRELATION = 0.5
 # In standard errors of Fisher's z: chance gets this far in about one pair in 300,000.
 _BEYOND_CHANCE = 4.5
 _MOST_ODDS_RATIO = 0.5
+# One member must stand for the group in this share of draws. In a large model, some of any crowd
+# are always in, and that says nothing.
+_LEAST_ALONE = 0.05
 
 
 def alike_pairs(posterior: Posterior, codes: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -63,9 +66,10 @@ def stand_in_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]
 def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
     rows, draws = [], posterior.draws
     for group in stand_in_groups(posterior, pairs):
-        probability = np.mean(draws.included[:, group].sum(axis=1) > 0)
-        names = tuple(posterior.names[j] for j in group)
-        rows.append((names, probability, draws.inclusion[group[0]]))
+        present = draws.included[:, group].sum(axis=1)
+        if np.mean(present == 1) >= _LEAST_ALONE:
+            names = tuple(posterior.names[j] for j in group)
+            rows.append((names, np.mean(present > 0), draws.inclusion[group[0]]))
     table = pd.DataFrame(rows, columns=["covariates", "probability", "best_alone"])
     table = table.astype({"probability": float, "best_alone": float})
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_curve
 from small_fits import ODD, empty, mixed, plain, quick
 
-from concordant.models import Dense, SpikeSlab
+from concordant.models import BetaBinomial, Dense, SpikeSlab
 
 
 def effect_draws(ranker, X, name):
@@ -236,3 +236,11 @@ def test_bad_requests(monkeypatch):
     for method in (ranker.contributions, ranker.rank_intervals, lambda X: ranker.roc(X, y)):
         with pytest.raises(MemoryError, match="memory limit"):
             method(X)
+
+
+def test_a_crowd_that_the_prior_keeps_in_is_no_group_of_substitutes():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 1)) + 0.3 * rng.normal(size=(80, 60))
+    ranker = quick(prior=BetaBinomial(12, 50), inverse_temperature=100).fit(X, X.mean(axis=1) > 0)
+    assert ranker.inclusion_.sum() > 8
+    assert ranker.substitutes().empty
