@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -22,11 +23,15 @@ def _blas() -> ThreadpoolController:
 def one_blas_thread() -> Iterator[None]:
     """Our matrices are small, so more threads only spin, and their number would change the sums."""
     global _fits
-    with _counting:
-        if not _fits:
-            _limit.enter_context(_blas().limit(limits=1))
-        _fits += 1
     try:
+        with _counting:
+            _fits += 1
+            if _fits == 1:
+                # Only the thread that set the limit may lift it, so it gets a thread of its own.
+                keeper = _limit.enter_context(ThreadPoolExecutor(1, "concordant"))
+                limit = keeper.submit(_blas().limit, limits=1)
+                _limit.callback(keeper.submit, lambda: limit.result().restore_original_limits())
+                limit.result()
         yield
     finally:
         with _counting:

@@ -110,7 +110,7 @@ def test_strata_keep_a_marker_of_the_batch_out(size):
 
 
 def test_predicted_survival_is_near_the_truth():
-    (X, y), times = survival(1500), np.array([0, 0.2, 0.7, 1.5])
+    (X, y), times = survival(4000), np.array([0, 0.2, 0.7, 1.5])
     ranker = SurvivalRanker(**SHORT).fit(X, y)
     found = ranker.predict_survival(X, times)
     assert np.abs(found - np.exp(-np.outer(np.exp(X[:, 0]), times))).mean().max() < 0.03

@@ -63,8 +63,8 @@ def test_what_the_prior_assumed_is_no_finding(tmp_path):
 def test_noise_gives_an_empty_table():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(60, 200)), rng.random(60) < 0.5
-    # This lambda is far too high, so some noise is sure to be included.
-    overfitted = quick(inverse_temperature=3000).fit(X, y)
+    # One chain at a lambda that is far too high stays with some noise.
+    overfitted = quick(inverse_temperature=3000, chains=1).fit(X, y)
     assert overfitted.inclusion_.max() > 0.9
     for ranker in (overfitted, GibbsRanker(**SHORT).fit(X, y), empty()[0]):
         table = ranker.discoveries()

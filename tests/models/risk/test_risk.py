@@ -88,7 +88,9 @@ def test_many_rows_need_no_matrix_of_pairs():
     rng = np.random.default_rng(2)
     y = rng.random(300_000) < 0.5
     for score in (rng.normal(size=y.size) + y, rng.integers(2, size=y.size) + 1.0 * y):
-        assert ranking_risk(score, y).eval() == pytest.approx(sorted_risk(score, y))
+        assert ranking_risk(pytensor.shared(score), y).eval() == pytest.approx(
+            sorted_risk(score, y)
+        )
 
 
 def test_the_potential_in_a_users_model_matches_weighted_prior_draws():

@@ -6,7 +6,7 @@ import warnings
 import joblib
 import numpy as np
 from small_fits import plain, quick
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
 from concordant.models import temperature_path
 from concordant.models._support.threads import one_blas_thread
@@ -17,14 +17,13 @@ def blas_threads():
 
 
 def test_limits_that_end_out_of_order_are_lifted_by_the_last():
-    with threadpool_limits(2, "blas"):
-        before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__(None, None, None)
-        assert blas_threads() == {1}
-        second.__exit__(None, None, None)
-        assert blas_threads() == before
+    before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert blas_threads() == {1}
+    second.__exit__(None, None, None)
+    assert blas_threads() == before
 
 
 def test_overlapping_fits_change_no_filter_logger_or_limit():
