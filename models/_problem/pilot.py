@@ -37,14 +37,21 @@ def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
     return np.add.reduceat(products**2, design.start[:-1])
 
 
+def _marks(design: Design, place: np.ndarray) -> np.ndarray:
+    """Hash each covariate, given whole numbers for the rows that ignore the table's order."""
+    scrambled = np.random.default_rng(0).integers(2**30, size=place.max() + 1)
+    return np.einsum("ji,i->j", design.codes, scrambled[place])
+
+
 def _rank_units(design: Design, unit: np.ndarray, pull: np.ndarray) -> np.ndarray:
     """Number the units by their strongest covariates, so that no order of the table matters."""
     strength = _strength(design, pull)
-    keys = np.lexsort((design.codes.sum(axis=1), -strength.astype(np.float32)))[:_KEYS]
+    rest = np.einsum("j,ji->i", strength, design.codes).astype(np.float32)
+    marks = _marks(design, np.unique(rest, return_inverse=True)[1])
+    keys = np.lexsort((marks, -strength.astype(np.float32)))[:_KEYS]
     # Swapping two classes turns the contrast round, and this turns it back.
     facing = pull * np.sign(pull @ design.codes[keys[0]] or 1.0)
-    rest = np.einsum("j,ji->i", strength, design.codes)
-    order = np.lexsort((*np.array([facing, rest], np.float32), *design.codes[keys[::-1]]))
+    order = np.lexsort((facing.astype(np.float32), rest, *design.codes[keys[::-1]]))
     _, first, unit = np.unique(unit[order], return_index=True, return_inverse=True)
     return first.argsort().argsort()[unit][order.argsort()]
 
@@ -80,12 +87,16 @@ def _score_fold(
     weight: np.ndarray,
     sizes: np.ndarray,
     fading: np.ndarray,
+    marks: np.ndarray,
 ) -> np.ndarray:
-    """Return the scores of the rows `test`, by row of `fading` and by size."""
+    """Return the scores of the rows `test`, by row of `fading` and by size.
+
+    Of covariates that are equally strong, as sparse ones often are, the lower mark goes first.
+    """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, pull = target[train] - share @ target[train], np.zeros(weight.size)
     pull[train] = share * target
-    best = np.argsort(-_strength(design, pull), kind="stable")[: sizes[-1]]
+    best = np.lexsort((marks, -_strength(design, pull).astype(np.float32)))[: sizes[-1]]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
     terms, own = dense_terms(design, best, train), ranges(design.start[best], widths[best])
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
@@ -112,6 +123,7 @@ def _cross_validate(
     pull, weight = contrast(response.outcome), evidence_weights(response)
     unit, target = _rank_units(design, response.unit, pull), pull / weight
     n_units, shuffle = unit.max() + 1, np.random.default_rng(0).permutation
+    marks = _marks(design, unit)
     deals = min(-(-_HELD_OUT // n_units), _MOST_DEALS) * (n_units > 1)
     scores = np.zeros((max(deals, 1), len(fading), sizes.size, unit.size))
     for deal in scores[:deals]:
@@ -120,7 +132,7 @@ def _cross_validate(
         for fold in range(min(_FOLDS, n_units)):
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
-            deal[..., test] = _score_fold(design, train, test, target, weight, sizes, fading)
+            deal[..., test] = _score_fold(design, train, test, target, weight, sizes, fading, marks)
     share = weight / weight.sum()
     scores = _standardise(scores, share)
     correlation = (scores @ (share * _standardise(target, share))).mean(axis=0).clip(0, 0.99)

@@ -37,7 +37,8 @@ class Forces(NamedTuple):
 @helper
 def _bell(centre: float, spread: float, heights: np.ndarray) -> tuple[int, int]:
     """Write a normal density at the cells near `centre`; return the first cell and their number."""
-    first, size = int(centre - _REACH * spread) + 1, int(2 * _REACH * spread)
+    first = math.ceil(centre - _REACH * spread)
+    size = math.floor(centre + _REACH * spread) - first + 1
     # Neighbouring heights differ by a ratio that itself shrinks by a constant factor.
     height = math.exp(-(((first - centre) / spread) ** 2) / 2) / (spread * math.sqrt(2 * math.pi))
     ratio, shrink = math.exp(-(first - centre + 0.5) / spread**2), math.exp(-1 / spread**2)
@@ -81,9 +82,10 @@ def forces(outcome: Outcome, score: np.ndarray, blur: np.ndarray | float) -> For
     blur = np.broadcast_to(np.maximum(blur, _FINEST), score.shape)
     cell = float(blur.min())
     spread = np.minimum(blur, max(cell, 1.0)) / cell
-    middle = _FARTHEST / cell + _REACH * spread.max() + 2
+    # A grid that is symmetric about the mean gives a score and its negative the same forces.
+    middle = math.ceil(_FARTHEST / cell + _REACH * spread.max()) + 2
     place = middle + np.clip(score - score.mean(), -_FARTHEST, _FARTHEST) / cell
-    pressure, bend, contact = _sweep(outcome, place, spread, 2 * math.ceil(middle))
+    pressure, bend, contact = _sweep(outcome, place, spread, 2 * middle)
     return Forces(pressure / cell, bend / cell**2, contact / cell)
 
 

@@ -35,6 +35,11 @@ def discrete_truth(n, d, seed=0):
     return X, rng.random(n) < expit(2 * X[:, 0] - 1)
 
 
+def count_truth(n=80, d=1500):
+    rng, y = np.random.default_rng(0), np.arange(n) % 2 == 0
+    return rng.poisson(0.03 + 0.3 * np.outer(y, np.arange(d) < 10)), y
+
+
 def choices(*data, **rows):
     problem = problem_of(*data, **rows)
     return problem.inverse_temperature, problem.prior, problem.dictionary
@@ -42,8 +47,14 @@ def choices(*data, **rows):
 
 @pytest.mark.parametrize(
     "table",
-    [sparse_truth(100, 300), diffuse_truth(), discrete_truth(600, 4), discrete_truth(6000, 25)],
-    ids=["sparse", "diffuse", "few cells", "tall"],
+    [
+        sparse_truth(100, 300),
+        diffuse_truth(),
+        discrete_truth(600, 4),
+        discrete_truth(6000, 25),
+        count_truth(),
+    ],
+    ids=["sparse", "diffuse", "few cells", "tall", "counts"],
 )
 def test_order_means_nothing(table):
     (X, y), rng = table, np.random.default_rng(1)
