@@ -4,6 +4,7 @@ The count is exact. Two plain classes take linear time, a small stratum is quick
 and anything else takes a sort and a tree of sums.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,8 @@ from .._support.compile import helper, kernel
 from .outcome import Outcome, Response
 from .two_classes import GAVE_UP, count_two_classes
 
-# Comparing all pairs vectorises, and so beats sorting up to about this many rows.
-_FEW_ROWS = 400
+# Comparing all pairs beats sorting up to about this many rows.
+_FEW_ROWS = 24
 # A run this short is left to an insertion sort.
 _SHORT_RUN = 16
 
@@ -27,22 +28,18 @@ class Scratch(NamedTuple):
 
 @kernel
 def new_scratch(n: int) -> Scratch:
-    return Scratch(np.zeros((6, n + 4), dtype=np.uint32), np.zeros(4 * n + 4))
+    return Scratch(np.empty((6, n + 4), dtype=np.uint32), np.empty(4 * n + 4))
 
 
-@helper(reorder=True)
+@helper
 def _count_pair_by_pair(outcome: Outcome, score: np.ndarray, first: int, end: int) -> float:
-    level, trail, twice = outcome.level, outcome.trail, 0.0
-    later, stop = np.uint64(first), np.uint64(end)
-    for i in range(np.uint64(first), stop):
-        while later < stop and level[later] <= level[i]:
-            later += np.uint64(1)
-        if outcome.lead[i] > 0:
-            own, beaten = score[i], 0.0
-            for j in range(later, stop):
-                weight = trail[j]
-                beaten += (weight if score[j] > own else 0.0) + (weight if score[j] >= own else 0.0)
-            twice += outcome.lead[i] * beaten
+    level, twice = outcome.level, 0.0
+    for i in range(np.uint64(first), np.uint64(end)):
+        beaten = 0.0
+        for j in range(i, np.uint64(end)):
+            wrong = (score[j] > score[i]) + (score[j] >= score[i])
+            beaten += outcome.trail[j] * (wrong * (level[j] > level[i]))
+        twice += outcome.lead[i] * beaten
     return twice / 2
 
 
@@ -90,12 +87,11 @@ def _sort_rows(score: np.ndarray, first: int, end: int, places: np.ndarray) -> N
         order[place] = row
 
 
-@helper(inline=False)
-def _count_by_sorting(
+@helper
+def _count_sorted(
     outcome: Outcome, score: np.ndarray, first: int, end: int, scratch: Scratch
 ) -> float:
-    """Go up the scores, and charge each row for those passed so far that should outscore it."""
-    _sort_rows(score, first, end, scratch.places)
+    """Go up the sorted rows, and charge each for those passed so far that should outscore it."""
     level, tree, depth, one = outcome.level, scratch.sums, 0, np.uint64(1)
     while 1 << depth <= level[end - 1]:
         depth += 1
@@ -119,25 +115,21 @@ def _count_by_sorting(
 
 
 @helper(inline=False)
-def _count_by_stratum(outcome: Outcome, score: np.ndarray, scratch: Scratch) -> float:
-    total = 0.0
-    for s in range(outcome.strata.size - 1):
-        first, end = outcome.strata[s], outcome.strata[s + 1]
-        if end - first <= _FEW_ROWS:
-            total += _count_pair_by_pair(outcome, score, first, end)
-        else:
-            total += _count_by_sorting(outcome, score, first, end, scratch)
-    return total
-
-
-@helper
 def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -> float:
     """Return the discordance, or anything larger as soon as it is known to exceed `limit`."""
     if outcome.n_high:
         found = count_two_classes(score, outcome.n_high, limit, scratch.places)
         if found != GAVE_UP:
             return found
-    return _count_by_stratum(outcome, score, scratch)
+    total = 0.0
+    for s in range(outcome.strata.size - 1):
+        first, end = outcome.strata[s], outcome.strata[s + 1]
+        if end - first <= _FEW_ROWS:
+            total += _count_pair_by_pair(outcome, score, first, end)
+        else:
+            _sort_rows(score, first, end, scratch.places)
+            total += _count_sorted(outcome, score, first, end, scratch)
+    return total
 
 
 @kernel
@@ -148,7 +140,7 @@ def discordance(outcome: Outcome, score: np.ndarray) -> float:
     for value in score:
         if value != value:
             return np.nan
-    return count(outcome, score, np.inf, new_scratch(score.size))
+    return count(outcome, score, math.inf, new_scratch(score.size))
 
 
 def concordance(response: Response, score: np.ndarray) -> float:
