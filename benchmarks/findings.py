@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.stats import norm, rankdata
 
 from benchmarks.data import COUNTS, WIDE, folds, load
+from benchmarks.ranker_peers import warm_up
 from benchmarks.timing import timed
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
 from concordant.models import AutoPrior, validate
@@ -86,7 +87,8 @@ def coverage(data: Path | None, quick: bool) -> pd.DataFrame:
 def validation_cost(data: Path | None, quick: bool) -> pd.DataFrame:
     """CPU seconds of a default fit and of `validate`, on one simulation with three effects."""
     ranker, rows = GibbsRanker(random_state=0, progressbar=False), {}
-    for n, d in [(50, 20), *([(50, 20)] if quick else SHAPES)]:  # The first run only warms up.
+    warm_up()
+    for n, d in [(50, 20)] if quick else SHAPES:
         X, y, _ = simulate(n, d, SIGNALS[1], "classes", np.random.default_rng(0))
         one = timed(partial(ranker.fit, X, y))[1]
         whole = timed(partial(validate, ranker, X, y, random_state=0, progressbar=False))[1]

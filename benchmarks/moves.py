@@ -37,8 +37,8 @@ def _switches() -> dict[str, tuple[Any, str, Any]]:
     return jumps | {
         "slice": (slices, "_SLICES", (0, 0, 0)),
         "turn": (slices, "_TURNS", (0, 0, 0)),
-        "leap": (adaptation, "_ROWS_TO_LEAP", (10**9, 10**9)),
-        "neighbours within a leap": (surrogate, "_NEIGHBOURS", 0),
+        "leap": (adaptation.Adaptation, "_room", lambda *_: 0),
+        "neighbours within a leap": (surrogate, "_NEIGHBOURS", ((0, 1), (0, 1))),
         "prospects": (adaptation, "conditional_prospects", lambda *_: None),
         "warm start": (adaptation, "_WARM_START", 1.0),
         "greedy leaps": (adaptation, "_ARRIVED", 0.0),

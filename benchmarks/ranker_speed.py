@@ -21,8 +21,8 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import ranker_peers as peers
 from benchmarks.simulations import graded_truth, sparse_truth
 from benchmarks.timing import limited, timed
-from concordant import GibbsRanker
-from concordant.models import SpikeSlab, certify, compare_priors, ranking_model
+from concordant import GibbsRanker, Panel
+from concordant.models import SpikeSlab, certify, compare_priors, ranking_model, validate
 
 QUIET: dict[str, Any] = {"cores": 1, "quiet": True, "compute_convergence_checks": False}
 POWERS = [lambda x: x, lambda x: x**2 / 3, lambda x: x**3 / 9, lambda x: x**4 / 27]
@@ -117,23 +117,28 @@ def cores(data: Path | None, quick: bool) -> pd.DataFrame:
     return pd.DataFrame(rows, index=["one core", "two cores", "speed-up"]).T
 
 
-_FIRST_FIT = """
-import time; start = time.perf_counter()
-import numpy as np; from concordant import GibbsRanker
-loaded = time.perf_counter()
-X = np.random.default_rng(0).normal(size=(100, 20))
-GibbsRanker(random_state=0, progressbar=False).fit(X, X[:, 0] + X[:, 1] ** 2 > 1).predict(X)
-print(loaded - start, time.perf_counter() - loaded)
+_FIRST_FITS = """
+import time
+def lap(last=[time.perf_counter()]):
+    print(time.perf_counter() - last[0]); last[0] = time.perf_counter()
+import numpy as np, pymc; from concordant import GibbsRanker, OrdinalRanker; lap()
+X = np.random.default_rng(0).normal(size=(600, 20))
+y, quiet = X[:, 0] + X[:, 1] ** 2, {"random_state": 0, "progressbar": False}
+GibbsRanker(**quiet).fit(X[:100], y[:100] > 1).predict(X); lap()
+GibbsRanker(**quiet).fit(X, y > 1); lap()
+GibbsRanker(**quiet).fit(X[:, :1], y > 1); lap()
+OrdinalRanker(monotone={0: 1}, interactions="auto", **quiet).fit(X[:200, :5], y[:200]); lap()
 """
 
 
 def start_up(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Wall seconds to import, and then to fit 100 x 20, in a new process."""
+    """Wall seconds to import, and then for four fits in a row, in a new process."""
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}
-        run = partial(subprocess.check_output, [sys.executable, "-c", _FIRST_FIT], env=environment)
+        run = partial(subprocess.check_output, [sys.executable, "-c", _FIRST_FITS], env=environment)
         rows = {cache: [float(x) for x in run().split()] for cache in ("cold cache", "warm cache")}
-    return pd.DataFrame(rows, index=["import", "first fit"]).T
+    laps = ["import", "100 x 20", "600 x 20", "one column", "amounts, monotone, pairs"]
+    return pd.DataFrame(rows, index=laps).T.round(1)
 
 
 def _time_interfaces(n: int, d: int, folder: Path) -> dict[str, float]:
@@ -143,7 +148,7 @@ def _time_interfaces(n: int, d: int, folder: Path) -> dict[str, float]:
     trees, row, quiet = (
         peers.forest(X[:2000], y[:2000]),
         X.iloc[[0]],
-        GibbsRanker(progressbar=False),
+        GibbsRanker(random_state=0, progressbar=False),
     )
     many = X.sample(min(100_000, 20_000_000 // d), replace=True, random_state=0)
     priors = {"auto": "auto", "paper": SpikeSlab()}
@@ -158,10 +163,14 @@ def _time_interfaces(n: int, d: int, folder: Path) -> dict[str, float]:
         "summary": fitted.summary,
         "effect": lambda: fitted.effect("v0"),
         "substitutes": fitted.substitutes,
+        "discoveries": fitted.discoveries,
+        "scorecard": fitted.scorecard,
         "save": lambda: fitted.save(folder / "ranker.nc"),
         "load": lambda: GibbsRanker.load(folder / "ranker.nc"),
         "load and diagnose": lambda: GibbsRanker.load(folder / "ranker.nc").diagnose(),
         "certify": lambda: certify(X, y, quiet, random_state=0),
+        "validate": lambda: validate(quiet, X, y, random_state=0, progressbar=False),
+        "Panel.fit": lambda: Panel(quiet).fit(X, y),
         "compare_priors, two": lambda: compare_priors(
             X, y, priors, random_state=0, progressbar=False
         ),

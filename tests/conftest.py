@@ -1,11 +1,20 @@
-import matplotlib
-import matplotlib.pyplot as plt
+import os
+
 import pytest
 
-matplotlib.use("agg")
+# The tests already fill the cores, so further threads only spin. Child processes inherit this.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 @pytest.fixture(autouse=True)
 def close_figures():
+    import matplotlib.pyplot as plt  # It loads NumPy, which must see the settings above.
+
+    plt.switch_backend("agg")
     yield
     plt.close("all")
+
+
+def pytest_collection_modifyitems(items):
+    # The longest tests go first, so that neither worker ends up waiting for the other.
+    items.sort(key=lambda item: item.path.name not in ("test_notebooks.py", "test_docs.py"))

@@ -1,5 +1,6 @@
 """Run the notebooks. As a script, this file runs those given, or all, and saves their outputs."""
 
+import re
 import runpy
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 MOST_BYTES = 250_000
+COMPILING = re.compile(r"concordant is compiling.*\n")
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -31,7 +33,8 @@ def complaints(notebook):
     return [
         output.get("text") or output.evalue
         for output in outputs(notebook)
-        if output.output_type == "error" or output.get("name") == "stderr"
+        if output.output_type == "error"
+        or (output.get("name") == "stderr" and not COMPILING.fullmatch(output.text))
     ]
 
 

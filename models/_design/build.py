@@ -145,7 +145,9 @@ def _built_in_tables(
     tables = []
     for part in np.array_split(owners, min(owners.size, 1 + n_levels.sum() * 4 // _CELLS_AT_ONCE)):
         bounds = np.column_stack([level_start[part], level_start[part + 1]])
-        position = _positions(knots, counts, bounds, dictionary.scale == "rank")
+        position = _positions(
+            knots, counts, bounds, np.diff(bounds).sum(), dictionary.scale == "rank"
+        )
         raw = np.ascontiguousarray(dictionary.evaluate(position).T, dtype=np.float64)
         shape = (categorical[part], decay, dictionary.orthonormal, float(TALLEST))
         tables.append(_tabulate(raw, knots, counts, bounds, *shape))
@@ -186,12 +188,13 @@ def _user_tables(
 
 @kernel
 def _positions(
-    knots: np.ndarray, counts: np.ndarray, bounds: np.ndarray, ranks: bool
+    knots: np.ndarray, counts: np.ndarray, bounds: np.ndarray, size: int, ranks: bool
 ) -> np.ndarray:
     """Place each level in [0, 1]; a missing level gets 0."""
-    position = np.zeros((bounds[:, 1] - bounds[:, 0]).sum())
+    position = np.zeros(size)
     at = 0
-    for first, end in bounds:
+    for j in range(len(bounds)):
+        first, end = bounds[j, 0], bounds[j, 1]
         last = end - np.isnan(knots[end - 1])
         total, below, span = counts[first:last].sum(), 0, knots[last - 1] - knots[first]
         for level in range(first, last):
@@ -244,23 +247,31 @@ def _tabulate(
     tallest: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the covariates' tables, end to end, and their numbers of terms."""
-    n_levels = bounds[:, 1] - bounds[:, 0]
-    widths = np.where(categorical, n_levels, decay.size + 1)
-    table = np.zeros((widths * n_levels).sum(), dtype=np.float32)
-    at, used = 0, 0
-    for j, (first, end) in enumerate(bounds):
+    widths, room = np.empty(len(bounds), dtype=np.int64), 0
+    for j in range(len(bounds)):
+        size = bounds[j, 1] - bounds[j, 0]
+        widths[j] = size if categorical[j] else decay.size + 1
+        room += widths[j] * size
+    table, at, used = np.zeros(room, dtype=np.float32), 0, 0
+    for j in range(len(bounds)):
+        first, end = bounds[j, 0], bounds[j, 1]
         size = end - first
         if categorical[j]:
             table[used : used + size * size : size + 1] = INDICATOR
         else:
             seen = size - np.isnan(knots[end - 1])
-            share = counts[first : first + seen] / counts[first : first + seen].sum()
-            terms = raw[:, at : at + seen].copy()
+            share, terms = np.empty(seen), np.empty((decay.size, seen))
+            total = counts[first : first + seen].sum()
+            for level in range(seen):
+                share[level] = counts[first + level] / total
+                for t in range(decay.size):
+                    terms[t, level] = raw[t, at + level]
             width = _orthonormalise(terms, share) if orthonormal else decay.size
             for t in range(width):
                 term, scale, mean = terms[t], decay[t], 0.0
                 if orthonormal:
-                    scale *= min(1.0, tallest / max(term.max(), -term.min()))
+                    for level in range(seen):
+                        scale = min(scale, decay[t] * (tallest / abs(term[level])))
                 # Measured from the middle level, terms keep their precision beside an outlier.
                 for level in range(seen):
                     value = scale * (term[level] - term[seen // 2])

@@ -154,26 +154,43 @@ def flush(score: np.ndarray, design: Design, pending: Pending, waiting: int) -> 
         _look_up(score, score, design.codes[pending.covariates[k]], pending.shifts[k])
 
 
+@helper(inline=False)
+def write_score(
+    score: np.ndarray, design: Design, included: np.ndarray, theta: np.ndarray, pending: Pending
+) -> None:
+    for i in range(score.size):
+        score[i] = 0
+    waiting = np.int64(0)
+    for j in range(included.size):
+        if included[j]:
+            block = theta[design.start[j] : design.start[j + 1]]
+            waiting = queue_change(score, design, j, block[:0], block, pending, waiting)
+    flush(score, design, pending, waiting)
+
+
 @kernel
 def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """Sum the included blocks over the design's rows."""
-    n, start = design.codes.shape[1], design.start
-    if included.size != design.codes.shape[0] or theta.size != start[-1]:
+    if included.size != design.codes.shape[0] or theta.size != design.start[-1]:
         raise ValueError("The indicators or coefficients have another model's shape.")
-    score, pending, waiting = np.zeros(n), new_pending(design), 0
-    for j in range(included.size):
-        if included[j]:
-            block = theta[start[j] : start[j + 1]]
-            waiting = queue_change(score, design, j, block[:0], block, pending, waiting)
-    flush(score, design, pending, waiting)
+    score = np.empty(design.codes.shape[1])
+    write_score(score, design, included, theta, new_pending(design))
     return score
+
+
+@helper
+def _count_terms(start: np.ndarray, covariates: np.ndarray) -> int:
+    total = 0
+    for j in covariates:
+        total += start[j + 1] - start[j]
+    return total
 
 
 @kernel
 def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each term of these covariates, its sum over the rows with the given weights."""
     codes, table, layout, start, _ = design
-    products = np.zeros((start[covariates + 1] - start[covariates]).sum())
+    products = np.empty(_count_terms(start, covariates))
     by_level, at = np.empty(_most_levels(design)), 0
     for j in covariates:
         offset, n_levels = layout[j, 0], layout[j, 1]
@@ -193,10 +210,11 @@ def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -
 def dense_terms(design: Design, covariates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Spell out these covariates' terms on these rows, one row of the result a term."""
     codes, table, layout, start, _ = design
-    terms = np.empty(((start[covariates + 1] - start[covariates]).sum(), rows.size), np.float32)
-    at = 0
+    terms = np.empty((_count_terms(start, covariates), rows.size), np.float32)
+    at, own = 0, np.empty(rows.size, dtype=np.uint32)
     for j in covariates:
-        own = codes[j][rows]
+        for i in range(rows.size):
+            own[i] = codes[j, rows[i]]
         for t in range(start[j + 1] - start[j]):
             levels = table[layout[j, 0] + t * layout[j, 1] :]
             for i in range(rows.size):

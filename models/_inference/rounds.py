@@ -17,8 +17,9 @@ import pymc as pm
 from concordant._limits import get_memory_limit, require_memory
 from concordant._progress import progress_bar
 
-from .._design.score import dense_terms
-from .._posterior.diagnosis import Signal, diagnose_run
+from .._moves.adaptation import Adaptation, Lesson
+from .._moves.state import Target
+from .._posterior.diagnosis import Diagnosis, Signal, diagnose_run
 from .._posterior.draws import Draws, Run
 from .._posterior.posterior import Posterior
 from .._problem.problem import Problem
@@ -32,11 +33,12 @@ from .steps import ranking_steps
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
 _FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
-_WATCHED_ROWS = 5
+# How many draws the leaps learn from between rounds.
+_RECENT = 100
 # The R-hat past which a first round is put down to too short a warm-up.
 _APART = 1.1
 # Early estimates of the shortfall are rough, so a round goes this share of the way, within bounds.
-_CAUTION, _GROWTH = 0.75, (1.12, 6)
+_CAUTION, _GROWTH = 0.7, (1.12, 3)
 
 
 @dataclass(frozen=True)
@@ -85,19 +87,33 @@ class _Crew:
 
 
 def _gather(problem: Problem, chains: list[Sampler]) -> Run:
-    covariates, values, stats = zip(*(r for chain in chains for r in chain.records), strict=True)
+    covariates = [own for chain in chains for own in chain.covariates]
+    values = np.concatenate([own for chain in chains for own in chain.values])
     sizes = np.fromiter(map(len, covariates), dtype=np.int64)
-    start = problem.design.start
-    draws = Draws(len(chains), start, sizes, np.concatenate(covariates), np.concatenate(values))
+    draws = Draws(len(chains), problem.design.start, sizes, np.concatenate(covariates), values)
     names = [name for method in chains[0].step.methods for name in method.stats_dtypes_shapes]
-    table = dict(zip(names, np.moveaxis(draws.by_chain(np.array(stats)), -1, 0), strict=True))
-    rows = np.unique(np.linspace(0, problem.rows.size - 1, _WATCHED_ROWS).astype(np.intp))
-    terms = dense_terms(problem.design, np.arange(start.size - 1), rows)
-    scores = draws.by_chain(draws.coefficients @ (terms - problem.basis.centre[:, None]))
+    stats, scores = np.split(np.array([chain.figures for chain in chains]), [len(names)], axis=2)
+    table = dict(zip(names, np.moveaxis(stats, -1, 0), strict=True))
     risk = table.pop("discordant_pairs") * problem.response.outcome.risk_per_pair
-    del table["score_sd"]
+    spread = table.pop("score_sd")[..., None]
+    scores = np.divide(scores, spread, out=np.zeros_like(scores), where=spread > 0)
     table = {name: counts.astype(np.int64) for name, counts in table.items()}
-    return Run(draws, risk, scores, problem.rows[rows], table)
+    return Run(draws, risk, scores, problem.rows[chains[0].watched], table)
+
+
+def _refocus(target: Target, chains: list[Sampler], run: Run, diagnosis: Diagnosis) -> None:
+    """Give every chain proposals that have learned from all the draws so far."""
+    draws, jumps = run.draws, [chain.step.methods[0] for chain in chains]
+    accepted, tried = (run.stats[f"leap_{x}"][:, -_RECENT:].sum() for x in ("accepted", "tried"))
+    lesson = Lesson(
+        inclusion=draws.inclusion,
+        error=diagnosis.inclusion["mcse"].sort_index().to_numpy(),
+        points=draws.points(draws.spread(_RECENT)) if tried else [],
+        leaps_accepted=accepted / max(tried, 1),
+    )
+    pooled = Adaptation.pooled(target, [Adaptation(**jump.learned) for jump in jumps], lesson)
+    for jump in jumps:
+        jump.learned = vars(pooled)
 
 
 def _bytes_a_draw(problem: Problem, size: float) -> float:
@@ -128,15 +144,14 @@ def _sample(model: pm.Model, plan: Plan, crew: _Crew, rng: np.random.Generator) 
             diagnosis = diagnose_run(run, range(len(problem.basis)))
             if diagnosis.shortfall <= 1:
                 break
-            apart = diagnosis.quantities["r_hat"].max() > _APART
-            if apart and may_repeat and "leap" in diagnosis.acceptance:
-                # Some chain fitted its surrogate before it had arrived.
+            if may_repeat and diagnosis.quantities["r_hat"].max() > _APART:
                 run = go(first, 3 * plan.tune)
             else:
                 growth = float(np.clip(_CAUTION * diagnosis.shortfall, *_GROWTH))
                 wanted = min(length * growth, plan.budget * first / thinning)
                 room = get_memory_limit() * 2**30 / _bytes_a_draw(problem, run.draws.sizes.mean())
                 factor = int(np.ceil(wanted / max(min(_MOST_DRAWS, room) // plan.chains, first)))
+                _refocus(problem.target, chains, run, diagnosis)
                 for chain in chains:
                     chain.thin(factor)
                 thinning *= factor

@@ -1,6 +1,9 @@
 """The PyMC step methods for a model from `ranking_model`."""
 
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,14 +15,16 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 
 from .._moves.adaptation import ALL_MOVES, Adaptation, Work
-from .._moves.slices import move_coefficients
+from .._moves.slices import move_coefficients, redraw_excluded
+from .._moves.state import Position
 from .._support.checks import check_number
+from .._support.compile import boxed
 from .model import Parts, parts_of
 
 type Point = dict[str, np.ndarray]
 
 # Excluded blocks are independent of all else, so a bounded number is redrawn for each draw.
-_MOST_REDRAWN = 1000
+_MOST_REDRAWN = 200
 _STOCK = (
     "Sample it with stock steps, which follow any model: pm.sample(step=[pm.BinaryGibbsMetropolis("
     "[model[{included!r}]]), pm.Metropolis([model[{coefficient!r}]])])."
@@ -76,13 +81,22 @@ class _RankingStep(BlockedStep):
         ours = parts is not None and getattr(parts, cls._claims) is var
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
-    def _read(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
-        """Copy our variables out of the point, whose arrays may be shared with another process."""
-        included = np.array(point[self.names[0]], dtype=np.int8)
-        theta = np.array(point[self.names[1]], dtype=np.float64)
-        if included.ndim != 1 or theta.ndim != 1:
-            raise ValueError(f"The values of {self.names} must be vectors.")
-        return included, theta
+    @cached_property
+    def _position(self) -> Position:
+        return Position(self.target)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_position"}
+
+    @abstractmethod
+    def advance(self, position: Position) -> Sequence[float]:
+        """Make the step in place, and return its statistics."""
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        position, (included, theta) = self._position, self.names
+        position.place(point[included], point[theta])
+        stats = dict(zip(self.stats_dtypes_shapes, self.advance(position), strict=True))
+        return {**point, included: position.included.copy(), theta: position.theta.copy()}, [stats]
 
 
 @dataclass_state
@@ -148,17 +162,15 @@ class ModelJump(_RankingStep):
         if tune:
             self.learned = None
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        (included, theta), target = self._read(point), self.target
-        adaptation = self._adaptation = self._adaptation or Adaptation.start(target)
+    def advance(self, position: Position) -> Sequence[float]:
+        adaptation = self._adaptation = self._adaptation or Adaptation.start(self.target)
         if self.tune:
-            tally = adaptation.warm_up(target, included, theta, self.effort, self.warm_up, self.rng)
+            tally = adaptation.warm_up(position, self.effort, self.warm_up, self.rng)
         else:
             if self._work is None or self._work[0] != self.effort:
-                self._work = self.effort, adaptation.work(target, self.effort)
-            tally = adaptation.move(target, included, theta, self._work[1], self.rng)
-        moved = {**point, self.names[0]: included, self.names[1]: theta}
-        return moved, [dict(zip(self.stats_dtypes_shapes, tally.ravel().tolist(), strict=True))]
+                self._work = self.effort, adaptation.work(self.target, self.effort)
+            tally = adaptation.move(position, self._work[1], self.rng)
+        return tally.ravel().tolist()
 
 
 @dataclass_state
@@ -189,13 +201,10 @@ class CoefficientSlice(_RankingStep):
         "score_sd": (np.float64, []),
     }
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        included, theta = self._read(point)
-        stats = move_coefficients(
-            self.target, included, theta, float(self.effort), _MOST_REDRAWN, self.rng
-        )
-        moved = {**point, self.names[1]: theta}
-        return moved, [dict(zip(self.stats_dtypes_shapes, stats, strict=True))]
+    def advance(self, position: Position) -> Sequence[float]:
+        stats = move_coefficients(position, self.effort, self.rng)
+        redraw_excluded(position.boxed(), _MOST_REDRAWN, boxed(self.rng))
+        return stats
 
 
 def ranking_steps(model: pm.Model | None = None, *, effort: float = 1.0) -> CompoundStep:

@@ -1,24 +1,25 @@
 """What a chain learns in its warm-up: where to aim its jumps, and how to leap.
 
 Nothing here changes what the chain converges to, only how fast. `SCHEDULE` says when it learns.
+Between the rounds of an automatic fit, the chains also pool what they have seen.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._support.compile import boxed, kernel
+from .._support.compile import boxed
+from .chance import make_lottery
 from .jumps import MOVES, Proposals, jump, make_proposals
 from .leaps.leap import leap
 from .leaps.surrogate import fit_surrogate
 from .leaps.walk import Surrogate
 from .prospects import Prospects, conditional_prospects, marginal_prospects
-from .state import Target, open_chain
+from .state import Position, Target
 
 ALL_MOVES = (*MOVES, "leap")
-_N_MOVES = len(ALL_MOVES)
 
 
 class Review(NamedTuple):
@@ -53,6 +54,8 @@ _SURROGATE_DRAWS, _PROSPECT_DRAWS = 45, 10
 # With fewer rows than this the exact risk is about as cheap as its surrogate. Between the two
 # counts, the surrogate is faithful enough only with a row for each term.
 _ROWS_TO_LEAP = (200, 1200)
+# Short of that, from so many rows on, it can cover a small model with so many terms a row.
+_ROWS_FOR_A_FEW, _TERMS_A_ROW = 100, 0.6
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 # The share of leaps that should be accepted, and how fast their length follows it.
@@ -63,8 +66,8 @@ _JUMPS_A_LEAP = (2.5, 6), (4, 0.3)
 # How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
 _SHARES = np.array(
     [
-        [0.4, 0.05, 0.36, 0.04, 0.02],
-        [0.25, 0.04, 0.3, 0.22, 0.15],
+        [0.7, 0.12, 0.1, 0.06, 0.02],
+        [0.32, 0.05, 0.33, 0.2, 0.1],
         [0.12, 0.03, 0.45, 0.3, 0.1],
     ]
 )
@@ -72,6 +75,8 @@ _SHARES = np.array(
 _APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
 # The focus holds at most so many covariates, and none that is included less often than this.
 _MOST_FOCUSED, _MINOR = 100, 0.03
+# Once errors are known, half the moves go to the focus if it has about this many covariates.
+_HANDFUL = 30
 
 
 class Work(NamedTuple):
@@ -83,41 +88,18 @@ class Work(NamedTuple):
     greedy: bool
 
 
+class Lesson(NamedTuple):
+    """What the draws of all chains have shown."""
+
+    inclusion: np.ndarray
+    error: np.ndarray  # the Monte Carlo error of each inclusion
+    points: list[tuple[np.ndarray, np.ndarray]]  # some of the draws, if there are leaps
+    leaps_accepted: float  # their share, of late
+
+
 def _leaps_pay(target: Target) -> bool:
     (least, most), design = _ROWS_TO_LEAP, target.design
     return design.codes.shape[1] >= max(least, min(design.start[-1], most))
-
-
-@kernel
-def _move(
-    target: Target,
-    included: np.ndarray,
-    theta: np.ndarray,
-    proposals: Proposals,
-    attempts: int,
-    box: list[np.random.Generator],
-) -> np.ndarray:
-    tally = np.zeros((_N_MOVES, 2), dtype=np.int64)
-    jump(target, open_chain(target, included, theta), proposals, attempts, tally, box[0])
-    return tally
-
-
-@kernel
-def _move_and_leap(
-    target: Target,
-    included: np.ndarray,
-    theta: np.ndarray,
-    proposals: Proposals,
-    surrogate: Surrogate,
-    work: Work,
-    box: list[np.random.Generator],
-) -> np.ndarray:
-    """Jump, then leap, in one call: passing these arguments costs as much as many moves."""
-    chain, tally = open_chain(target, included, theta), np.zeros((_N_MOVES, 2), dtype=np.int64)
-    jump(target, chain, proposals, work.jumps, tally, box[0])
-    tally[-1, 0] = work.leaps
-    tally[-1, 1] = leap(target, chain, surrogate, work.leap_length, work.leaps, work.greedy, box[0])
-    return tally
 
 
 @dataclass(eq=False)
@@ -127,6 +109,7 @@ class Adaptation:
     marginal: Prospects
     visits: np.ndarray
     typical_size: float
+    sure_size: float  # about how many covariates never leave
     proposals: Proposals = None  # type: ignore[assignment]
     surrogate: Surrogate | None = None
     curvature: np.ndarray | None = None
@@ -139,65 +122,53 @@ class Adaptation:
     def start(cls, target: Target) -> Self:
         """Aim at the covariates that are strongest on their own."""
         marginal = marginal_prospects(target)
-        fresh = cls(
-            marginal, np.zeros(marginal.chance.size), typical_size=10.0 + target.forced.sum()
-        )
+        forced = float(target.forced.sum())
+        fresh = cls(marginal, np.zeros(marginal.chance.size), 10 + forced, forced)
         fresh._aim(target, marginal)
         return fresh
 
     def work(self, target: Target, effort: float) -> Work:
         """Return enough moves to make one draw little like the last."""
         (d, n), size = target.design.codes.shape, self.typical_size
-        # Each included covariate should turn over, and some of the others be tried.
-        jumps = max(150 + min(25 * size, 2400 + 5 * size), min(10 * d, 380 + d / 16))
+        # Bundles turn the crowd over, the sure ones need nudges, and some others should be tried.
+        nudges = min(25 * self.sure_size, 2400 + 5 * self.sure_size)
+        jumps = max(120 + 35 * math.sqrt(size) + nudges, min(5 * d, 250 + d / 30))
         leaps, members = 0.0, d
         if self.surrogate is not None:
             members = self.surrogate.members.size
             leaps = 1 + 1500 / n + min(3 * min(members, 4 + 2 * size) / self.leap_length, 25)
         if members < d:
             # Only jumps reach the covariates that the surrogate lacks.
-            jumps *= min(max(320 / n, 0.1), 1)
-        elif _leaps_pay(target):
+            trusted = float(np.interp(self.leap_length, _JUMPS_A_LEAP[0], (1, 0.35)))
+            jumps *= min(max(320 / n, 0.1), trusted)
+        elif self.surrogate is not None or _leaps_pay(target):
             beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
             jumps = min(jumps, 2 + (beside or 10 * size) + 2e3 / n)
         return Work(math.ceil(effort * jumps), math.ceil(effort * leaps), self.leap_length, False)
 
-    def move(
-        self,
-        target: Target,
-        included: np.ndarray,
-        theta: np.ndarray,
-        work: Work,
-        rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Move in place. Returns a row for each of `ALL_MOVES`: those tried and those accepted."""
-        if self.surrogate is None:
-            return _move(target, included, theta, self.proposals, work.jumps, boxed(rng))
-        aids = self.proposals, self.surrogate
-        return _move_and_leap(target, included, theta, *aids, work, boxed(rng))
+    def move(self, position: Position, work: Work, rng: np.random.Generator) -> np.ndarray:
+        """Returns a row for each of `ALL_MOVES`: those tried and those accepted."""
+        tally, state, dice = np.zeros((len(ALL_MOVES), 2), np.int64), position.boxed(), boxed(rng)
+        jump(state, self.proposals, work.jumps, tally, dice)
+        if self.surrogate is not None:
+            position.stale = True
+            accepted = leap(state, self.surrogate, work.leap_length, work.leaps, work.greedy, dice)
+            tally[-1] = work.leaps, accepted
+        return tally
 
     def warm_up(
-        self,
-        target: Target,
-        included: np.ndarray,
-        theta: np.ndarray,
-        effort: float,
-        length: int,
-        rng: np.random.Generator,
+        self, position: Position, effort: float, length: int, rng: np.random.Generator
     ) -> np.ndarray:
         """Make the next of `length` warm-up draws as `move` does, and learn from it."""
         self.iteration += 1
-        progress = self.iteration / length
-        if progress < _COOLED:
-            share = _WARM_START + (1 - _WARM_START) * progress / _COOLED
-            target = target._replace(pair_cost=target.pair_cost * share)
+        progress, target = self.iteration / length, position.target
+        position.heat(target.pair_cost * np.interp(progress, (0, _COOLED), (_WARM_START, 1)))
         work = self.work(target, effort)._replace(greedy=progress < _ARRIVED)
-        tally = self.move(target, included, theta, work, rng)
+        tally = self.move(position, work, rng)
+        position.heat(target.pair_cost)
         if self.surrogate is not None:
-            growth = math.exp(_LEAP_GAIN * (tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE))
-            longest = 2.0 * self.surrogate.members.size
-            self.leap_length = min(max(self.leap_length * growth, 1.0), longest)
-        self._observe(target, included, theta, length)
+            self._lengthen(tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
+        self._observe(target, position.included, position.theta, length)
         if due := [x for x in SCHEDULE if math.ceil(x.at * length) == self.iteration]:
             self._review(target, due[-1])
         return tally
@@ -207,7 +178,7 @@ class Adaptation:
     ) -> None:
         self.observed += 1
         self.visits += included
-        wanted = _SURROGATE_DRAWS if _leaps_pay(target) else _PROSPECT_DRAWS
+        wanted = _SURROGATE_DRAWS if self._room(target) else _PROSPECT_DRAWS
         if self.iteration % math.ceil(_LONGEST_STAGE * length / wanted) == 0:
             self.window.append((included.copy(), theta.copy()))
         if self.iteration > math.ceil(SCHEDULE[-1].at * length):
@@ -216,13 +187,16 @@ class Adaptation:
     def _review(self, target: Target, review: Review) -> None:
         inclusion = self.visits / self.observed
         self.typical_size = max(float(inclusion.sum()), 1.0)
+        self.sure_size = float(np.sum(inclusion**4))
         covered = self.surrogate is not None and self.surrogate.members.size == inclusion.size
         prospects = None
         if review.settled and not covered:
             few = self.window[:: 1 + len(self.window) // (_PROSPECT_DRAWS + 1)]
             prospects = conditional_prospects(target, few)
         self._aim(target, prospects or self.marginal)
-        if self.window and _leaps_pay(target):
+        if not self._room(target):
+            self.surrogate = None
+        elif self.window:
             self._refit(target, inclusion, review)
         self.window = []
         if not review.settled:
@@ -241,16 +215,54 @@ class Adaptation:
         focus = alone**2 / np.sum(alone**2) + 2 * major * (1.1 - inclusion)
         # A large model has no leading few, and needs the moves for its crowd.
         leading = (np.sum(major * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
-        shares = np.array([np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T])
         sd = np.sqrt(np.minimum(prospects.variance, 2.0))
-        self.proposals = make_proposals(shares, appeal, focus, prospects.mean, sd)
+        self._propose(leading, appeal, focus, prospects.mean, sd)
+
+    def _propose(self, leading: float, *aims: np.ndarray) -> None:
+        shares = np.array([np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T])
+        # A model's size wanders by about the root of its crowd, and a bundle is a part of that.
+        bundle = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
+        self.proposals = make_proposals(shares, bundle, *aims)
+
+    @classmethod
+    def pooled(cls, target: Target, chains: list[Self], lesson: Lesson) -> Self:
+        """Merge the chains' proposals, and turn them to where the Monte Carlo error lies."""
+        aims = [(np.exp(x.proposals.log_appeal), x.proposals.mean, x.proposals.sd) for x in chains]
+        appeal, mean, sd = (np.mean(own, axis=0) for own in zip(*aims, strict=True))
+        length = math.exp(np.mean([math.log(x.leap_length) for x in chains]))
+        new = replace(chains[0], window=lesson.points, leap_length=length)
+        odds = np.minimum(lesson.inclusion / (1.05 - lesson.inclusion), 1) + 1e-9
+        focus = (lesson.error / (lesson.error.max() or 1.0)) ** 4 + 1e-9
+        leading = 0.6 / (1 + focus.sum() / _HANDFUL)
+        new._propose(leading, appeal + odds / odds.sum(), focus, mean, sd)
+        if lesson.points:
+            new._refit(target, lesson.inclusion, SCHEDULE[-1])
+        if surrogate := new.surrogate:
+            # A round's share is far surer than one draw's, so it counts as several.
+            new._lengthen(4 * (lesson.leaps_accepted - _LEAP_ACCEPTANCE))
+            usual, own = np.diff(surrogate.lottery.cumulative, prepend=0), focus[surrogate.members]
+            new.surrogate = surrogate._replace(lottery=make_lottery(2 * usual + own / own.sum()))
+        return replace(new, window=[])
+
+    def _lengthen(self, excess: float) -> None:
+        """Follow the share of leaps that were accepted, less the share that should be."""
+        longest = 2.0 * self.surrogate.members.size if self.surrogate else 1.0
+        self.leap_length = min(max(self.leap_length * math.exp(_LEAP_GAIN * excess), 1.0), longest)
+
+    def _room(self, target: Target) -> int:
+        """How many terms the surrogate may have. It needs twice a typical model's."""
+        if _leaps_pay(target):
+            return _MOST_TERMS
+        d, n = target.design.codes.shape
+        room = min(int(_TERMS_A_ROW * n), _MOST_TERMS) * (n >= _ROWS_FOR_A_FEW)
+        return room * (room >= 2 * self.typical_size * target.design.start[-1] / d)
 
     def _refit(self, target: Target, inclusion: np.ndarray, review: Review) -> None:
         if review.new_curvature or self.surrogate is None:
             widths, curvature = np.diff(target.design.start), None
             best = np.argsort(-(inclusion + np.exp(self.proposals.log_appeal)), kind="stable")
             best = best[widths[best] <= _WIDEST_BLOCK]
-            members = np.sort(best[np.cumsum(widths[best]) <= _MOST_TERMS])
+            members = np.sort(best[np.cumsum(widths[best]) <= self._room(target)])
         else:
             members, curvature = self.surrogate.members, self.curvature
         if members.size:

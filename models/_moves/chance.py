@@ -48,11 +48,11 @@ def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
 
 
 @helper
-def log_spherical(square: float, width: int, df: float) -> float:
-    """Log density, up to a constant in `width` and `df`, of a standard multivariate t."""
+def log_spherical_ratio(square: float, other: float, width: int, df: float) -> float:
+    """Log of a standard multivariate t's density at one squared length, over that at the other."""
     if df == np.inf:
-        return -square / 2
-    return -(df + width) / 2 * math.log1p(square / df)
+        return (other - square) / 2
+    return (df + width) / 2 * math.log((df + other) / (df + square))
 
 
 @helper

@@ -1,9 +1,10 @@
-"""Jumps between models, one or two covariates at a time.
+"""Jumps between models.
 
-A birth adds a covariate with coefficients from its own proposal, a death drops one, and a swap
-does both. An exchange trades two covariates' indicators and coefficients, so that a rival can take
-over a leading part at once. A nudge perturbs or redraws a block. Each is a Metropolis-Hastings
-move on the exact risk, whatever the proposals are.
+A birth adds covariates with coefficients from their own proposals, a death drops some, and a swap
+does both. In a large model each covariate matters little, so these move a bundle at a time. An
+exchange trades two covariates' indicators and coefficients, so that a rival can take over a leading
+part at once. A nudge perturbs or redraws a block. Each is a Metropolis-Hastings move on the exact
+risk, whatever the proposals are.
 
 Most included covariates come and go quickly, and the Monte Carlo error lies with a few that do
 not. So some moves range over all covariates, and the others keep to those few: the focus.
@@ -14,20 +15,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._design.score import change_block
-from .._support.compile import helper
+from .._support.compile import Box, helper, kernel
 from .chance import (
     STRIDE,
     Lottery,
     draw_slab,
-    log_spherical,
+    log_spherical_ratio,
     make_lottery,
     pick,
     pick_weighted,
     sum_of_squares,
     winner,
 )
-from .state import Chain, Target, accept, copy_into, discordance_limit, try_block
+from .state import MOST_CHANGED, Chain, Target, discordance_limit, terms_of, try_drafts
 
 MOVES = ("birth", "death", "swap", "exchange", "nudge")
 _BIRTH, _DEATH, _SWAP, _EXCHANGE, _NUDGE, _NOTHING = range(6)
@@ -47,200 +47,173 @@ class Proposals(NamedTuple):
     focus: Lottery
     mean: np.ndarray  # by term; a new block is mean + sd * a draw from the slab
     sd: np.ndarray
+    log_sd: np.ndarray
+    bundle: int  # the most covariates that come, or go, at once
 
 
 def make_proposals(
-    shares: np.ndarray, appeal: np.ndarray, focus: np.ndarray, mean: np.ndarray, sd: np.ndarray
+    shares: np.ndarray,
+    bundle: int,
+    appeal: np.ndarray,
+    focus: np.ndarray,
+    mean: np.ndarray,
+    sd: np.ndarray,
 ) -> Proposals:
-    newcomers = make_lottery(appeal), np.log(appeal / appeal.sum())
-    return Proposals(make_lottery(shares), *newcomers, make_lottery(focus), mean, sd)
+    picks = make_lottery(shares), make_lottery(appeal), np.log(appeal / appeal.sum())
+    bundle = min(bundle, MOST_CHANGED // 2)
+    return Proposals(*picks, make_lottery(focus), mean, sd, np.log(sd), bundle)
 
 
 @helper
 def _log_importance(block: np.ndarray, first: int, proposals: Proposals, df: float) -> float:
     """Log of the slab's density over the proposal's, at one block."""
-    square, volume, log_volume = 0.0, 1.0, 0.0
+    own, square, log_volume = 0.0, 0.0, 0.0
     for t in range(block.size):
+        own += block[t] ** 2
         square += ((block[t] - proposals.mean[first + t]) / proposals.sd[first + t]) ** 2
-        volume *= proposals.sd[first + t]
-        if t % 16 == 15:  # often enough to stay in range, and logs are dear
-            log_volume += math.log(volume)
-            volume = 1.0
-    slab = log_spherical(sum_of_squares(block), block.size, df)
-    return slab - log_spherical(square, block.size, df) + log_volume + math.log(volume)
+        log_volume += proposals.log_sd[first + t]
+    return log_spherical_ratio(own, square, block.size, df) + log_volume
 
 
 @helper
-def _propose(
-    block: np.ndarray, first: int, proposals: Proposals, df: float, rng: np.random.Generator
+def _draft_step(
+    target: Target, chain: Chain, proposals: Proposals, j: int, rng: np.random.Generator
 ) -> float:
-    """Fill a block from its proposal, and return its `_log_importance`."""
-    draw_slab(block, df, rng)
+    """Perturb a block, and return the log ratio of the slab's densities."""
+    block, first = chain.theta[terms_of(target.design.start, j)], target.design.start[j]
+    draft, stride = chain.drafts[0, : block.size], 0.2 + 1.2 * rng.random()
     for t in range(block.size):
-        block[t] = proposals.mean[first + t] + proposals.sd[first + t] * block[t]
-    return _log_importance(block, first, proposals, df)
+        draft[t] = block[t] + stride * proposals.sd[first + t] * rng.standard_normal()
+    return log_spherical_ratio(sum_of_squares(draft), sum_of_squares(block), block.size, target.df)
 
 
 @helper
-def _jump_once(
+def _draft_exchange(target: Target, chain: Chain, mean: np.ndarray) -> None:
+    """Trade two blocks, turning round the terms that tend to act in opposite directions."""
+    start, a, b = target.design.start, chain.changed[0], chain.changed[1]
+    for t in range(start[a + 1] - start[a]):
+        i, j = start[a] + t, start[b] + t
+        sign = -1.0 if (mean[i] < 0) != (mean[j] < 0) else 1.0
+        chain.drafts[0, t], chain.drafts[1, t] = sign * chain.theta[j], sign * chain.theta[i]
+
+
+@helper
+def _draft_afresh(
     target: Target,
     chain: Chain,
     proposals: Proposals,
-    move: int,
-    old: int,
-    new: int,
-    log_ratio: float,
+    leaving: int,
+    changes: int,
     rng: np.random.Generator,
-) -> bool:
-    """Try a birth of `new`, a death of `old` or a swap; `log_ratio` is for how they were picked."""
-    design, start, df, k = target.design, target.design.start, target.df, chain.size[0]
-    leaves, arrives = move != _BIRTH, move != _DEATH
-    leaving = chain.theta[start[old] : start[old + 1]]
-    arriving, absent = chain.block[: start[new + 1] - start[new]], chain.block[:0]
-    if arrives:
-        log_ratio += _propose(arriving, start[new], proposals, df, rng) + target.log_weight[new]
-    if leaves:
-        log_ratio -= _log_importance(leaving, start[old], proposals, df) + target.log_weight[old]
-    log_ratio += target.log_size[k + arrives - leaves] - target.log_size[k]
-    limit = discordance_limit(target, chain, log_ratio, rng)
-    if not limit >= 0:
-        return False
-    if leaves:
-        change_block(chain.trial, chain.score, design, old, leaving, absent, chain.pending)
-    if arrives:
-        score = chain.trial if leaves else chain.score
-        change_block(chain.trial, score, design, new, absent, arriving, chain.pending)
-    if not accept(target, chain, limit):
-        return False
-    if leaves:
-        _dismiss(chain, old)
-        draw_slab(leaving, df, rng)
-    if arrives:
-        _enrol(chain, new)
-        copy_into(chain.theta[start[new] :], arriving)
-    return True
+) -> float:
+    """Drop the present blocks, and draw the new ones from their proposals; return the log ratio."""
+    start, df, log_ratio = target.design.start, target.df, 0.0
+    for i in range(changes):
+        j = chain.changed[i]
+        block, first = chain.theta[terms_of(start, j)], start[j]
+        if chain.included[j]:
+            log_ratio -= _log_importance(block, first, proposals, df)
+        if i >= leaving:
+            draft = chain.drafts[i, : block.size]
+            draw_slab(draft, df, rng)
+            for t in range(draft.size):
+                draft[t] = proposals.mean[first + t] + proposals.sd[first + t] * draft[t]
+            log_ratio += _log_importance(draft, first, proposals, df)
+    return log_ratio
 
 
 @helper
-def _dismiss(chain: Chain, j: int) -> None:
-    slot = 0
-    while chain.active[slot] != j:
-        slot += 1
-    chain.size[0] -= 1
-    chain.active[slot], chain.included[j] = chain.active[chain.size[0]], 0
-
-
-@helper
-def _enrol(chain: Chain, j: int) -> None:
-    chain.active[chain.size[0]], chain.included[j] = j, 1
-    chain.size[0] += 1
-
-
-@helper
-def _nudge(
-    target: Target, chain: Chain, proposals: Proposals, j: int, rng: np.random.Generator
-) -> bool:
-    """Try other coefficients for included covariate j."""
-    first, df = target.design.start[j], target.df
-    block = chain.theta[first : target.design.start[j + 1]]
-    new = chain.block[: block.size]
-    if rng.random() < _STEPPING:
-        stride = 0.2 + 1.2 * rng.random()
-        for t in range(new.size):
-            new[t] = block[t] + stride * proposals.sd[first + t] * rng.standard_normal()
-        log_ratio = log_spherical(sum_of_squares(new), new.size, df)
-        log_ratio -= log_spherical(sum_of_squares(block), block.size, df)
-    else:
-        log_ratio = _propose(new, first, proposals, df, rng)
-        log_ratio -= _log_importance(block, first, proposals, df)
-    return try_block(target, chain, j, new, discordance_limit(target, chain, log_ratio, rng))
-
-
-@helper
-def _sign(mean: np.ndarray, i: int, j: int) -> float:
-    """Whether terms i and j tend to act in the same direction."""
-    return -1.0 if (mean[i] < 0) != (mean[j] < 0) else 1.0
-
-
-@helper
-def _exchange(
-    target: Target, chain: Chain, mean: np.ndarray, a: int, b: int, rng: np.random.Generator
-) -> bool:
-    """Try to trade the places of included covariate `a` and any covariate `b` of its width."""
-    design, start, both = target.design, target.design.start, chain.included[b]
-    log_ratio = 0.0 if both else target.log_weight[b] - target.log_weight[a]
-    limit = discordance_limit(target, chain, log_ratio, rng)
-    score, theta, width = chain.score, chain.theta, start[a + 1] - start[a]
-    for j, other in ((a, b), (b, a)):
-        old = theta[start[j] : start[j] + width * chain.included[j]]
-        new = chain.block[: width * chain.included[other]]
-        for t in range(new.size):
-            new[t] = _sign(mean, start[a] + t, start[b] + t) * theta[start[other] + t]
-        change_block(chain.trial, score, design, j, old, new, chain.pending)
-        score = chain.trial
-    if not accept(target, chain, limit):
-        return False
-    for t in range(width):
-        i, j = start[a] + t, start[b] + t
-        theta[i], theta[j] = _sign(mean, i, j) * theta[j], _sign(mean, i, j) * theta[i]
-    if not both:
-        _dismiss(chain, a)
-        _enrol(chain, b)
-    return True
+def _choose_bundle(
+    chain: Chain, proposals: Proposals, attempt: int, rng: np.random.Generator
+) -> tuple[int, int, int, float]:
+    """As `_choose`, for a birth, death or swap. The picks are independent, and a repeat fails."""
+    k, changed, log_ratio = chain.size[0], chain.changed, 0.0
+    move = _SWAP if attempt == _REPLACE else _BIRTH if rng.random() < 0.5 else _DEATH
+    bundle = 1 + int(proposals.bundle * rng.random() ** 2)
+    leaving, coming = bundle * (move != _BIRTH), bundle * (move != _DEATH)
+    if leaving > k:
+        return _NOTHING, 0, 0, 0.0
+    for i in range(leaving + coming):
+        j = chain.active[pick(rng, k)] if i < leaving else pick_weighted(proposals.appeal, rng)
+        fails = i >= leaving and chain.included[j] > 0
+        for earlier in range(i):
+            fails |= changed[earlier] == j
+        if fails:
+            return _NOTHING, 0, 0, 0.0
+        changed[i] = j
+        log_ratio += proposals.log_appeal[j] if i < leaving else -proposals.log_appeal[j]
+    if move != _SWAP:
+        log_ratio += (leaving - coming) * math.log(k + coming)
+    return move, leaving, leaving + coming, log_ratio
 
 
 @helper
 def _choose(
     chain: Chain, proposals: Proposals, attempt: int, ticket: float, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
-    """Pick a move, who leaves and who comes; also return the log odds of picking the way back."""
-    k, included, log_appeal = chain.size[0], chain.included, proposals.log_appeal
+    """Pick a move, and list its covariates in `chain.changed`.
+
+    Returns the move, how many leave, how many change, and the log odds of picking the way back.
+    """
+    included, changed = chain.included, chain.changed
+    if attempt in (_RESIZE, _REPLACE):
+        return _choose_bundle(chain, proposals, attempt, rng)
+    if attempt == _NUDGE_ANY:
+        changed[0] = chain.active[pick(rng, chain.size[0])]
+        return (_NUDGE if chain.size[0] else _NOTHING), 0, 1, 0.0
     if attempt == _TOGGLE:
-        j = winner(proposals.focus, ticket)
-        return (_DEATH if included[j] else _BIRTH), j, j, 0.0
-    if attempt == _TRADE:
-        a, b = pick_weighted(proposals.focus, rng), pick_weighted(proposals.focus, rng)
-        a, b = (a, b) if included[a] else (b, a)
-        return (_EXCHANGE if included[a] and a != b else _NOTHING), a, b, 0.0
-    new = pick_weighted(proposals.appeal, rng)
-    if attempt == _RESIZE and rng.random() < 0.5:
-        return (_NOTHING if included[new] else _BIRTH), new, new, -log_appeal[new] - math.log(k + 1)
-    if k == 0:
-        return _NOTHING, new, new, 0.0
-    old = chain.active[pick(rng, k)]
-    if attempt == _RESIZE:
-        return _DEATH, old, old, log_appeal[old] + math.log(k)
-    if attempt == _REPLACE:
-        return (_NOTHING if included[new] else _SWAP), old, new, log_appeal[old] - log_appeal[new]
-    return _NUDGE, old, old, 0.0
+        j = changed[0] = winner(proposals.focus, ticket)
+        return (_DEATH, 1, 1, 0.0) if included[j] else (_BIRTH, 0, 1, 0.0)
+    a, b = pick_weighted(proposals.focus, rng), pick_weighted(proposals.focus, rng)
+    a, b = changed[0], changed[1] = (a, b) if included[a] else (b, a)
+    return (_EXCHANGE if included[a] and a != b else _NOTHING), 1 - included[b], 2, 0.0
 
 
-@helper(inline=False)
-def jump(
-    target: Target,
-    chain: Chain,
-    proposals: Proposals,
-    attempts: int,
-    tally: np.ndarray,
-    rng: np.random.Generator,
-) -> None:
+@helper
+def _log_prior_ratio(target: Target, chain: Chain, leaving: int, changes: int) -> float:
+    """For the model alone."""
+    size, log_ratio = chain.size[0] - leaving, 0.0
+    for i in range(changes):
+        j = chain.changed[i]
+        if i < leaving:
+            log_ratio -= np.inf if target.forced[j] else target.log_weight[j]
+        elif not chain.included[j]:
+            size, log_ratio = size + 1, log_ratio + target.log_weight[j]
+    return log_ratio + target.log_size[size] - target.log_size[chain.size[0]]
+
+
+@helper
+def _redraw_departed(target: Target, chain: Chain, count: int, rng: np.random.Generator) -> None:
+    for j in chain.changed[:count]:
+        draw_slab(chain.theta[terms_of(target.design.start, j)], target.df, rng)
+
+
+@kernel
+def jump(position: Box, proposals: Proposals, attempts: int, tally: np.ndarray, dice: Box) -> None:
     """Attempt moves, counting in a row of `tally` for each of MOVES those tried and accepted."""
-    start, ticket = target.design.start, rng.random()
+    (target, chain), rng = position.value, dice.value
+    start, changed, ticket = target.design.start, chain.changed, rng.random()
     for _ in range(attempts):
         attempt = pick_weighted(proposals.attempt, rng)
         if attempt == _TOGGLE:
-            ticket = (ticket + STRIDE) % 1
-        move, old, new, log_ratio = _choose(chain, proposals, attempt, ticket, rng)
-        drops = move in (_DEATH, _SWAP) or (move == _EXCHANGE and not chain.included[new])
-        if move == _NOTHING or (drops and target.forced[old]):
+            ticket += STRIDE - (ticket >= 1 - STRIDE)
+        move, leaving, changes, log_ratio = _choose(chain, proposals, attempt, ticket, rng)
+        if move == _NOTHING:
             continue
-        if move == _NUDGE:
-            moved = _nudge(target, chain, proposals, old, rng)
-        elif move != _EXCHANGE:
-            moved = _jump_once(target, chain, proposals, move, old, new, log_ratio, rng)
-        elif start[old + 1] - start[old] == start[new + 1] - start[new]:
-            moved = _exchange(target, chain, proposals.mean, old, new, rng)
+        log_ratio += _log_prior_ratio(target, chain, leaving, changes)
+        if log_ratio == -np.inf:
+            continue
+        if move == _EXCHANGE:
+            a, b = changed[0], changed[1]
+            if start[a + 1] - start[a] != start[b + 1] - start[b]:
+                continue
+            _draft_exchange(target, chain, proposals.mean)
+        elif move == _NUDGE and rng.random() < _STEPPING:
+            log_ratio += _draft_step(target, chain, proposals, changed[0], rng)
         else:
-            continue
+            log_ratio += _draft_afresh(target, chain, proposals, leaving, changes, rng)
+        limit = discordance_limit(target, chain, log_ratio, rng)
+        moved = limit >= 0 and try_drafts(target, chain, leaving, changes, limit)
+        _redraw_departed(target, chain, leaving * moved, rng)
         tally[move, 0] += 1
         tally[move, 1] += moved

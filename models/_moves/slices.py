@@ -4,127 +4,120 @@ import math
 
 import numpy as np
 
-from .._design.score import Design
-from .._support.compile import boxed, helper, kernel
+from .._support.compile import Box, boxed, helper, kernel
 from .chance import draw_scale, draw_slab, pick, sum_of_squares
-from .state import Chain, Target, discordance_limit, draw_length, open_chain, rescale, try_block
+from .state import (
+    Chain,
+    Position,
+    Target,
+    discordance_limit,
+    draw_length,
+    list_active,
+    rescale,
+    terms_of,
+    try_drafts,
+)
 
 # For each draw: the fewest and the most turns, and the most slice moves. Many rows make a move
 # dear, so their numbers times the rows stay within the last of each.
 _TURNS, _SLICES = (2, 4, 3000), (0, 4, 500)
 
 
-@helper(inline=False)
-def slice_blocks(
-    target: Target, chain: Chain, other: np.ndarray, moves: int, rng: np.random.Generator
-) -> int:
-    """Move random included blocks, and count the evaluations of the risk.
+def move_coefficients(
+    position: Position, effort: float, rng: np.random.Generator
+) -> tuple[int, float, float]:
+    """Apply all of these, as often as `effort` says.
 
-    Each is the elliptical slice move of Murray, Adams and MacKay (2010): it needs no tuning and
-    is never rejected.
+    Returns the slice moves' evaluations, and the final score's discordance and standard deviation.
     """
-    design, evaluations = target.design, 0
-    for _ in range(moves if chain.size[0] else 0):
-        j = chain.active[pick(rng, chain.size[0])]
-        block = chain.theta[design.start[j] : design.start[j + 1]]
-        new = chain.block[: block.size]
+    n, dice = position.chain.score.size, boxed(rng)
+    turns, slices = (
+        effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES)
+    )
+    _stretch(position.boxed(fresh=False), dice)
+    position.stale = True
+    return turn_and_slice(position.boxed(), math.ceil(turns), float(slices), dice)
+
+
+@kernel
+def _stretch(position: Box, dice: Box) -> None:
+    target, chain = position.value
+    list_active(chain)
+    rescale(target, chain, draw_length(target, chain, 1.0, dice.value))
+
+
+@helper
+def _draft_turn(target: Target, chain: Chain, rng: np.random.Generator) -> int:
+    """Turn one block, keeping its length, by whose square it is picked; return its covariate.
+
+    When one covariate dominates, only this move changes the shape of its effect quickly.
+    """
+    total, j, square = 0.0, chain.active[0], 0.0
+    for candidate in chain.active[: chain.size[0]]:
+        own = sum_of_squares(chain.theta[terms_of(target.design.start, candidate)])
+        total += own
+        if rng.random() * total < own:
+            j, square = candidate, own
+    block = chain.theta[terms_of(target.design.start, j)]
+    draft = chain.drafts[0, : block.size]
+    # How far a block can go is unknown, so the stride ranges widely.
+    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random())
+    for t in range(block.size):
+        draft[t] = block[t] + stride * rng.standard_normal()
+    factor = math.sqrt(square / sum_of_squares(draft)) if square else 0.0
+    for t in range(block.size):
+        draft[t] *= factor
+    return j
+
+
+@helper
+def _spread(score: np.ndarray) -> float:
+    total, square = 0.0, 0.0
+    for i in range(score.size):
+        total += score[i] - score[0]
+        square += (score[i] - score[0]) ** 2
+    return math.sqrt(max(square - total**2 / score.size, 0.0) / score.size)
+
+
+@kernel
+def turn_and_slice(position: Box, turns: int, slices: float, dice: Box) -> tuple[int, float, float]:
+    """A slice move is that of Murray, Adams and MacKay (2010), on a random included block.
+
+    It needs no tuning and is never rejected.
+    """
+    (target, chain), rng = position.value, dice.value
+    drafts, evaluations = chain.drafts, 0
+    for _ in range(turns if chain.size[0] else 0):
+        chain.changed[0] = _draft_turn(target, chain, rng)
+        try_drafts(target, chain, 0, 1, discordance_limit(target, chain, 0.0, rng))
+    for _ in range(int(slices + rng.random()) if chain.size[0] else 0):
+        j = chain.changed[0] = chain.active[pick(rng, chain.size[0])]
+        block = chain.theta[terms_of(target.design.start, j)]
         scale = draw_scale(sum_of_squares(block), block.size, target.df, rng)
         for t in range(block.size):
-            other[t] = scale * rng.standard_normal()
+            drafts[1, t] = scale * rng.standard_normal()
         limit = discordance_limit(target, chain, 0.0, rng)
         angle = 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle
         # The bracket closes on the current block, which is within the limit.
         while high - low > 1e-12:
             for t in range(block.size):
-                new[t] = block[t] * math.cos(angle) + other[t] * math.sin(angle)
+                drafts[0, t] = block[t] * math.cos(angle) + drafts[1, t] * math.sin(angle)
             evaluations += 1
-            if try_block(target, chain, j, new, limit):
+            if try_drafts(target, chain, 0, 1, limit):
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()
-    return evaluations
-
-
-@helper(inline=False)
-def turn_block(target: Target, chain: Chain, rng: np.random.Generator) -> None:
-    """Try to turn one block, keeping its length, by whose square it is picked.
-
-    When one covariate dominates, only this move changes the shape of its effect quickly.
-    """
-    start, total, j, square = target.design.start, 0.0, -1, 0.0
-    for candidate in chain.active[: chain.size[0]]:
-        own = sum_of_squares(chain.theta[start[candidate] : start[candidate + 1]])
-        total += own
-        if rng.random() * total < own:
-            j, square = candidate, own
-    if j < 0:
-        return
-    block = chain.theta[start[j] : start[j + 1]]
-    new = chain.block[: block.size]
-    # How far a block can go is unknown, so the stride ranges widely.
-    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random())
-    for t in range(block.size):
-        new[t] = block[t] + stride * rng.standard_normal()
-    factor = math.sqrt(square / sum_of_squares(new))
-    for t in range(block.size):
-        new[t] *= factor
-    try_block(target, chain, j, new, discordance_limit(target, chain, 0.0, rng))
-
-
-@helper
-def redraw_excluded(
-    design: Design,
-    included: np.ndarray,
-    theta: np.ndarray,
-    df: float,
-    count: int,
-    rng: np.random.Generator,
-) -> None:
-    """Draw from the prior the excluded blocks among `count` neighbouring covariates."""
-    first = pick(rng, included.size)
-    for position in range(first, first + min(count, included.size)):
-        j = position - included.size * (position >= included.size)
-        if not included[j]:
-            draw_slab(theta[design.start[j] : design.start[j + 1]], df, rng)
-
-
-def move_coefficients(
-    target: Target,
-    included: np.ndarray,
-    theta: np.ndarray,
-    effort: float,
-    redrawn: int,
-    rng: np.random.Generator,
-) -> tuple[int, float, float]:
-    """Apply all of these in place, as often as `effort` says.
-
-    Returns the evaluations made, and the final score's discordance and standard deviation.
-    """
-    n = target.outcome.level.size
-    turns, slices = (
-        effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES)
-    )
-    work = math.ceil(turns), float(slices), redrawn
-    return _move_coefficients(target, included, theta, work, boxed(rng))
+    return evaluations, chain.discordant[0], _spread(chain.score)
 
 
 @kernel
-def _move_coefficients(
-    target: Target,
-    included: np.ndarray,
-    theta: np.ndarray,
-    work: tuple[int, float, int],
-    box: list[np.random.Generator],
-) -> tuple[int, float, float]:
-    (turns, slices, redrawn), rng = work, box[0]
-    chain = open_chain(target, included, theta)
-    redraw_excluded(target.design, included, theta, target.df, redrawn, rng)
-    for _ in range(turns):
-        turn_block(target, chain, rng)
-    other = np.empty(chain.block.size)
-    evaluations = slice_blocks(target, chain, other, int(slices + rng.random()), rng)
-    active = chain.active[: chain.size[0]]
-    factor = draw_length(target, active, theta, 1.0, rng)
-    rescale(target.design, active, theta, factor)
-    return evaluations, chain.discordant[0], factor * chain.score.std()
+def redraw_excluded(position: Box, count: int, dice: Box) -> None:
+    """Draw from the prior the excluded blocks among `count` neighbouring covariates."""
+    (target, chain), rng = position.value, dice.value
+    d = chain.included.size
+    first = pick(rng, d)
+    for place in range(first, first + min(count, d)):
+        j = place - d * (place >= d)
+        if not chain.included[j]:
+            draw_slab(chain.theta[terms_of(target.design.start, j)], target.df, rng)

@@ -63,6 +63,11 @@ class Draws:
         """Return the positions of at most `count` evenly spaced draws."""
         return np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(np.intp)
 
+    def points(self, draws: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return these draws' indicators and coefficients, in full."""
+        included, theta = self.included[draws].astype(np.int8), self.coefficients[draws]
+        return list(zip(included.toarray(), theta.toarray(), strict=True))
+
     def compact(self) -> tuple["Draws", np.ndarray]:
         """Drop the covariates that no draw includes; also return the positions of the others."""
         kept = np.flatnonzero(self.inclusion)

@@ -6,6 +6,7 @@ call it; called from Python, it is the plain function.
 
 import ast
 import hashlib
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, types
+from numba.core import event
+from numba.experimental import structref
 from numba.extending import register_jitable
-from numba.typed import List
 
 # An option that is left unset is inherited from whichever caller compiles first. PyTensor's
 # `fastmath` would then reorder our sums, and rows that should tie would not.
@@ -64,17 +66,48 @@ def helper(function: Any = None, *, inline: bool = True, reorder: bool = False) 
     return register if function is None else register(function)
 
 
+class _Notice(event.Listener):
+    """Says, once, why the first fit is slow."""
+
+    given = False
+
+    def on_start(self, happening: event.Event) -> None:
+        home = happening.data["dispatcher"].py_func.__module__ or ""
+        if home.startswith("concordant.") and not self.given:
+            _Notice.given = True
+            logging.getLogger("concordant").warning(
+                "concordant is compiling its sampler. Later runs will reuse the result."
+            )
+
+    def on_end(self, happening: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
+
+
+@structref.register
+class _BoxType(types.StructRef):
+    pass
+
+
+class Box(structref.StructRefProxy):
+    """A record as one pointer, which a kernel takes many times faster. It reads `box.value`."""
+
+    value: Any
+
+
+structref.define_proxy(Box, _BoxType, ["value"])
+
+
 @kernel
-def _box(rng: np.random.Generator) -> Any:
-    box = List()
-    box.append(rng)
-    return box
+def box(value: Any) -> Box:
+    return Box(value)
 
 
 @lru_cache(64)
-def boxed(rng: np.random.Generator) -> Any:
-    """Return `[rng]` as a compiled list, which a kernel takes several times faster than `rng`."""
-    return _box(rng)
+def boxed(rng: np.random.Generator) -> Box:
+    return box(rng)
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import math
 import numpy as np
 
 from ..._design.score import flush, queue_change
-from ..._support.compile import helper, kernel
+from ..._support.compile import Box, helper, kernel
 from ..chance import STRIDE, draw_slab
 from ..state import (
     Chain,
@@ -26,6 +26,7 @@ from ..state import (
     draw_length,
     list_active,
     rescale,
+    terms_of,
 )
 from .walk import Surrogate, Walk, move_entry, new_walk, stroll
 
@@ -47,22 +48,17 @@ def _stand_in(surrogate: Surrogate, walk: Walk) -> float:
 
 @kernel
 def leap(
-    target: Target,
-    chain: Chain,
-    surrogate: Surrogate,
-    length: float,
-    attempts: int,
-    greedy: bool,
-    rng: np.random.Generator,
+    position: Box, surrogate: Surrogate, length: float, attempts: int, greedy: bool, dice: Box
 ) -> int:
     """Attempt leaps of `length` surrogate moves on average, and count those accepted.
 
     `greedy`, for early warm-up only, also accepts any leap that lowers the risk. The chain's
     score is left stale.
     """
+    (target, chain), rng = position.value, dice.value
     members, start, precision, linear, gauge, slack = surrogate[:6]
     first_term, theta = target.design.start, chain.theta
-    walk = new_walk(surrogate, chain.block.size)
+    walk = new_walk(surrogate, chain.drafts.shape[1])
     inside, u, pull = walk.inside, walk.u, walk.pull
     for a, j in enumerate(members):
         inside[a] = chain.included[j]
@@ -77,7 +73,7 @@ def leap(
     if not _dot(gauge, u) > 0:
         return 0
     for _ in range(attempts):
-        factor = draw_length(target, chain.active[: chain.size[0]], theta, factor, rng)
+        factor = draw_length(target, chain, factor, rng)
         height = 0.0
         while height <= 0:
             height = 1 + slack * rng.standard_normal()
@@ -109,7 +105,7 @@ def leap(
             copy_into(pull, old_pull)
             for a, j in enumerate(members):
                 inside[a] = chain.included[j]
-    rescale(target.design, chain.active[: chain.size[0]], theta, factor)
+    rescale(target, chain, factor)
     return accepted
 
 
@@ -132,13 +128,13 @@ def _score_end(
     target: Target, chain: Chain, surrogate: Surrogate, walk: Walk, old_u: np.ndarray, tau: float
 ) -> bool:
     """Write the score of the walk's end into the chain's `trial`; tell whether it has moved."""
-    design, waiting, moved = target.design, 0, False
+    design, waiting, moved = target.design, np.int64(0), False
     copy_into(chain.trial, chain.score)
     for a, j in enumerate(surrogate.members):
         if _has_moved(surrogate, walk, old_u, a):
-            block = chain.theta[design.start[j] : design.start[j + 1]]
+            block = chain.theta[terms_of(target.design.start, j)]
             old = block[: block.size * chain.included[j]]
-            new = chain.block[: block.size * walk.inside[a]]
+            new = chain.drafts[0, : block.size * walk.inside[a]]
             _read_block(surrogate, walk, a, tau, new)
             waiting = queue_change(chain.trial, design, j, old, new, chain.pending, waiting)
             moved = True
@@ -159,15 +155,15 @@ def _land(
     """Give the chain the indicators and coefficients of the walk's end."""
     for a, j in enumerate(surrogate.members):
         if _has_moved(surrogate, walk, old_u, a):
-            block = chain.theta[target.design.start[j] : target.design.start[j + 1]]
+            block = chain.theta[terms_of(target.design.start, j)]
             chain.included[j] = walk.inside[a]
             if walk.inside[a]:
-                new = chain.block[: block.size]
+                new = chain.drafts[0, : block.size]
                 _read_block(surrogate, walk, a, tau, new)
                 # A walk moves the absolute values of folded coefficients, and leaves their signs.
                 for t in range(target.design.folded[j]):
-                    new[t] = math.copysign(new[t], block[t])
+                    new[t] = new[t] if block[t] >= 0 else -new[t]
                 copy_into(block, new)
             else:
                 draw_slab(block, target.df, rng)
-    chain.size[0] = list_active(chain.included, chain.active)
+    list_active(chain)

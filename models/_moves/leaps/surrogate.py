@@ -17,9 +17,9 @@ from ..chance import make_lottery
 from ..state import Target
 from .walk import Surrogate
 
-_NEIGHBOURS = 6
-# The least canonical correlation, roughly, at which two covariates move together.
-_COLLINEAR = 0.4
+# A covariate moves together with the entries of others that it is collinear with. Each pair gives a
+# number of entries, and the least canonical correlation, roughly, at which so many are taken.
+_NEIGHBOURS = (6, 0.4), (32, 0.8)
 # Rows behind a rough curvature, and behind a close one.
 _MOST_ROWS = (10_000, 200_000)
 _ROWS_AT_ONCE = 4096
@@ -118,8 +118,11 @@ def _affinity(precision: np.ndarray, owner: np.ndarray) -> np.ndarray:
 
 
 def _neighbours(affinity: np.ndarray) -> np.ndarray:
-    nearest = np.argsort(-affinity, axis=1, kind="stable")[:, :_NEIGHBOURS]
-    return np.where(np.take_along_axis(affinity, nearest, axis=1) > _COLLINEAR**2, nearest, -1)
+    (few, loose), (many, tight) = _NEIGHBOURS
+    nearest = np.argsort(-affinity, axis=1, kind="stable")[:, :many]
+    least = np.where(np.arange(nearest.shape[1]) < few, loose, tight)
+    nearest = np.where(np.take_along_axis(affinity, nearest, axis=1) > least**2, nearest, -1)
+    return np.ascontiguousarray(nearest[:, (nearest >= 0).any(axis=0)])
 
 
 def fit_surrogate(

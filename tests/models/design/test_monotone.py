@@ -83,7 +83,7 @@ def test_sampling_matches_enumeration(moves, df, monkeypatch):
     monkeypatch.setattr(adaptation, "_leaps_pay", lambda target: moves == "leaps")
     # Leaps cannot reach the empty model, so a few jumps stay.
     work = {"jumps": 3, "leaps": 8} if moves == "leaps" else {}
-    inclusion, risk = walk(problem, 16_000 if work else 8000, **work)
+    inclusion, risk = walk(problem, 40_000 if work else 8000, **work)
     np.testing.assert_allclose(inclusion, exact[0], atol=0.015)
     assert risk == pytest.approx(exact[1], abs=0.002)
 

@@ -18,7 +18,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from truth import tiny_problem
 
 from concordant import GibbsRanker
-from concordant.models import BetaBinomial, Dense, ModelJump, SpikeSlab
+from concordant.models import (
+    BetaBinomial,
+    Dense,
+    ModelJump,
+    SpikeSlab,
+    ranking_model,
+    ranking_steps,
+)
 from concordant.models._inference import chain, rounds
 from concordant.models._posterior.diagnosis import judge
 from concordant.models._posterior.draws import Draws
@@ -175,7 +182,7 @@ def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
     extend = chain.Sampler.extend
 
     def failing(self, draws):
-        if self.records:
+        if self.figures:
             raise MemoryError
         extend(self, draws)
 
@@ -184,6 +191,36 @@ def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="memory"):
         ranker.fit(*sparse_truth(60, 12))
     assert ranker.idata_.posterior["risk"].shape == (4, 300)
+
+
+def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(monkeypatch):
+    lengths, warm_up = [], chain.Sampler.warm_up
+
+    def recorded(self, length):
+        lengths.append(length)
+        warm_up(self, length)
+        assert not self.figures
+
+    monkeypatch.setattr(chain.Sampler, "warm_up", recorded)
+    monkeypatch.setattr(rounds, "_APART", 0.9)
+    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=3)
+    assert ranker.fit(*sparse_truth(60, 12)).diagnose().converged
+    assert lengths == [120] * 4 + [360] * 4
+
+
+def test_a_fit_makes_the_draws_of_the_pymc_steps():
+    X, y = sparse_truth(250, 8)
+    step = ranking_steps(model := ranking_model(X, y))
+    own = chain.Sampler(step, np.random.default_rng(0), lambda: None)
+    own.warm_up(30)
+    own.extend(10)
+    step.setup_chain(np.random.default_rng(0), 30, 0)
+    point = model.initial_point()
+    for draw in range(40):
+        if draw == 30:
+            step.stop_tuning()
+        point, _ = step.step(point)
+    np.testing.assert_array_equal(point["coefficient"], own.position.theta)
 
 
 def test_a_later_round_carries_on_where_the_first_stopped():
@@ -198,15 +235,15 @@ def test_a_later_round_carries_on_where_the_first_stopped():
 
 @pytest.mark.parametrize("after", [0, 200])
 def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
-    (X, y), calls, step = sparse_truth(60, 12), itertools.count(), ModelJump.step
+    (X, y), calls, step = sparse_truth(60, 12), itertools.count(), ModelJump.advance
 
-    def failing(self, point):
+    def failing(self, position):
         if next(calls) >= after:
             raise FloatingPointError("in a step")
-        return step(self, point)
+        return step(self, position)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ModelJump, "step", failing)
+        patch.setattr(ModelJump, "advance", failing)
         with pytest.raises(FloatingPointError, match="in a step"):
             GibbsRanker(n_jobs=2).fit(X, y)
     assert not [thread for thread in threading.enumerate() if "concordant" in thread.name]

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pymc as pm
 import pytest
-from numba import njit
 from scipy import stats
 from small_fits import problem_of
 from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_problem
@@ -15,27 +14,15 @@ from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
 from concordant.models._design.score import additive_score
 from concordant.models._inference.evidence import log_evidence
-from concordant.models._moves import jumps as jump_moves
-from concordant.models._moves import slices as slice_moves
+from concordant.models._moves.adaptation import Adaptation
 from concordant.models._moves.chance import make_lottery
-from concordant.models._moves.jumps import ATTEMPTS, make_proposals
+from concordant.models._moves.jumps import ATTEMPTS, jump, make_proposals
 from concordant.models._moves.leaps.leap import leap
 from concordant.models._moves.leaps.surrogate import fit_surrogate
-from concordant.models._moves.slices import move_coefficients
-from concordant.models._moves.state import open_chain
-
-# Called from Python, these helpers would run uncompiled.
-jump = njit(lambda *args: jump_moves.jump(*args))
-
-
-@njit
-def turn_often(target, chain, rng):
-    found = np.empty((150_000, chain.theta.size))
-    for theta in found:
-        slice_moves.turn_block(target, chain, rng)
-        theta[:] = chain.theta
-    return found
-
+from concordant.models._moves.slices import move_coefficients, turn_and_slice
+from concordant.models._moves.state import Position
+from concordant.models._posterior import diagnosis
+from concordant.models._support.compile import boxed
 
 X, Y = tiny_problem()
 TEMPERATURE = 55.0
@@ -136,27 +123,29 @@ def test_stock_steps_agree():
 
 def run_move(problem, move, included, steps=12_000):
     """Apply one move over and over; return the mean indicators and the mean risk."""
-    rng, target = np.random.default_rng(1), problem.target
-    included, theta = np.array(included, dtype=np.int8), np.full(8, 0.5)
+    rng, position = np.random.default_rng(1), Position(problem.target)
+    position.place(included, np.full(8, 0.5))
     indicators, pairs = [], []
     for _ in range(steps):
-        chain = open_chain(target, included, theta)
-        move(target, chain, rng)
-        indicators.append(included.copy())
-        pairs.append(open_chain(target, included, theta).discordant[0])
-    return np.mean(indicators, axis=0), np.mean(pairs) * target.outcome.risk_per_pair
+        move(position, rng)
+        # The risk is counted afresh, so that it owes nothing to the move's own sums.
+        position.stale = True
+        position.boxed()
+        indicators.append(position.included.copy())
+        pairs.append(position.chain.discordant[0])
+    return np.mean(indicators, axis=0), np.mean(pairs) * problem.target.outcome.risk_per_pair
 
 
 def jumps(*attempts):
     # Lopsided on purpose: exactness must not depend on the proposals.
     shares, appeal = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    proposals, tally = make_proposals(shares, appeal, 6 - appeal, *shape), np.zeros((5, 2), int)
-    return lambda target, chain, rng: jump(target, chain, proposals, 150, tally, rng)
+    proposals, tally = make_proposals(shares, 2, appeal, 6 - appeal, *shape), np.zeros((5, 2), int)
+    return lambda position, rng: jump(position.boxed(), proposals, 150, tally, boxed(rng))
 
 
-def slices(target, chain, rng):
-    move_coefficients(target, chain.included, chain.theta, 3.0, 4, rng)
+def slices(position, rng):
+    move_coefficients(position, 3.0, rng)
 
 
 @pytest.mark.parametrize("df", [None, 2.0])
@@ -205,8 +194,8 @@ def test_leaps_alone_are_exact(df):
     )
     accepted = []
 
-    def leaps(target, chain, rng):
-        accepted.append(leap(target, chain, surrogate, 2.0, 25, False, rng))
+    def leaps(position, rng):
+        accepted.append(leap(position.boxed(), surrogate, 2.0, 25, False, boxed(rng)))
 
     inclusion, risk = run_move(problem, leaps, (1, 0, 0, 0), steps=20_000)
     assert np.mean(accepted) > 3
@@ -216,9 +205,12 @@ def test_leaps_alone_are_exact(df):
 
 def test_turns_alone_keep_the_law_of_a_blocks_direction():
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
-    rng, target = np.random.default_rng(0), problem.target
-    chain = open_chain(target, np.array([1, 0, 0, 0], dtype=np.int8), np.full(8, 0.5**0.5))
-    found = turn_often(target, chain, rng)[:, :2]
+    dice, position = boxed(np.random.default_rng(0)), Position(problem.target)
+    position.place([1, 0, 0, 0], np.full(8, 0.5**0.5))
+    found = np.empty((15_000, 2))
+    for block in found:
+        turn_and_slice(position.boxed(), 10, 0.0, dice)
+        block[:] = position.theta[:2]
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
     weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))
@@ -234,12 +226,41 @@ def test_tuned_leaps_match_enumeration_on_many_rows():
     assert float(ranker.idata_.posterior["risk"].mean()) == pytest.approx(truth.risk, abs=0.0005)
 
 
+@pytest.mark.parametrize("n", [30, 340])
+def test_rounds_that_pool_their_proposals_match_enumeration(n, monkeypatch):
+    X, y = tiny_problem(n=n, d=3, seed=3, signal=1.2)
+    rounds, pooled = [], Adaptation.pooled
+    monkeypatch.setattr(Adaptation, "pooled", lambda *args: rounds.append(1) or pooled(*args))
+    monkeypatch.setattr(diagnosis, "MOST_ERROR", 0.005)
+    ranker = GibbsRanker(**settings("paper", n), random_state=0).fit(X, y)
+    assert len(rounds) > 1
+    truth = enumerate_posterior(X, y, n, paper_mass(0.5))
+    np.testing.assert_allclose(ranker.inclusion_, truth.inclusion, atol=0.025)
+
+
+def test_large_bundles_keep_the_prior_on_many_covariates():
+    rng, d = np.random.default_rng(0), 120
+    X, prior = rng.normal(size=(9, d)), BetaBinomial(20, 10, slab_df=3)
+    position = Position(problem_of(X, np.arange(9), FUNCTIONS, prior, 0).target)
+    shares, appeal = np.isin(ATTEMPTS, ["birth or death", "swap"]) * 1.0, np.linspace(1, 2, d)
+    proposals = make_proposals(shares, 8, appeal, appeal, np.full(2 * d, 0.2), np.ones(2 * d))
+    draws, tally = np.empty((6000, d)), np.zeros((5, 2), int)
+    for draw in draws:
+        jump(position.boxed(), proposals, 300, tally, boxed(rng))
+        draw[:] = position.included
+    size = stats.betabinom(d, 10, 10 * (d / 20 - 1))
+    assert draws.sum(axis=1).mean() == pytest.approx(size.mean(), abs=0.5)
+    assert draws.sum(axis=1).std() == pytest.approx(size.std(), rel=0.06)
+    np.testing.assert_allclose(draws.reshape(-1, 4, 30).mean(axis=(0, 2)), 20 / d, atol=0.006)
+
+
 def test_updates_do_not_drift_or_break_ties():
     rng = np.random.default_rng(4)
     X = np.c_[rng.integers(2, size=(50, 3)), rng.normal(size=50)]
     target = problem_of(X, rng.random(50) < 0.5, FUNCTIONS, SpikeSlab(0.5), 20.0).target
-    chain = open_chain(target, np.zeros(4, dtype=np.int8), rng.normal(size=8))
+    position, move = Position(target), jumps(*ATTEMPTS)
+    position.place(np.zeros(4), rng.normal(size=8))
     for _ in range(300):
-        jumps(*ATTEMPTS)(target, chain, rng)
-        fresh = additive_score(target.design, chain.included, chain.theta)
-        np.testing.assert_array_equal(chain.score, fresh)
+        move(position, rng)
+        fresh = additive_score(target.design, position.included, position.theta)
+        np.testing.assert_array_equal(position.chain.score, fresh)

@@ -93,7 +93,7 @@ def test_a_pair_is_a_heat_map():
     xs, ys = ([t.get_text() for t in axis.get_ticklabels()] for axis in (ax.xaxis, ax.yaxis))
     assert ys == ["low", "mid", "high", "top"]
     shown = ax.images[0].get_array()[3, xs.index("north")]
-    assert shown == ranker.effect("site:grade").loc[("north", "top"), "effect"]
+    assert shown == ranker.effect("site:grade", if_included=True).loc[("north", "top"), "effect"]
     assert (
         ax.lines[0].get_xdata().size
         > 0

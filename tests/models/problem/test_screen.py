@@ -50,7 +50,7 @@ def test_sampling_matches_enumeration():
         return 0.8 ** sum(m) * 0.05 ** sum(m[3:]) / totals[sum(m)]
 
     exact, _ = enumerate_blocks(terms_of(problem), [0] * 6, y, 25, mass, draws=12_000)
-    np.testing.assert_allclose(walk(problem, 8000)[0], exact, atol=0.015)
+    np.testing.assert_allclose(walk(problem, 20_000)[0], exact, atol=0.015)
 
 
 def test_no_order_of_the_table_or_the_labels_matters():

@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from numba.core import caching
 
 from concordant.models._moves.chance import sum_of_squares
+from concordant.models._support import compile
 from concordant.models._support.compile import interruptible, kernel
 
 OUTER = """
@@ -58,6 +60,13 @@ def test_kernels_work_with_no_writable_cache(monkeypatch):
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
     assert kernel(lambda x: 2 * x)(3) == 6
+
+
+def test_compiling_is_announced_once(monkeypatch, caplog):
+    monkeypatch.setattr(compile._Notice, "given", False)
+    for value in (1, 1.5):
+        numba.njit(sum_of_squares)(np.array([value]))
+    assert caplog.text.count("is compiling") == 1
 
 
 def test_a_helper_can_be_called_from_python():

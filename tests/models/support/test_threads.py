@@ -5,8 +5,9 @@ import warnings
 
 import joblib
 import numpy as np
+import pytest
 from small_fits import plain, quick
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 from concordant.models import temperature_path
 from concordant.models._support.threads import one_blas_thread
@@ -14,6 +15,18 @@ from concordant.models._support.threads import one_blas_thread
 
 def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.fixture(autouse=True)
+def several_threads():
+    # Within `threadpool_limits`, no other thread could change the number.
+    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+    for library in libraries:
+        library.set_num_threads(2)
+    assert blas_threads() == {2}
+    yield
+    for library in libraries:
+        library.set_num_threads(1)
 
 
 def test_limits_that_end_out_of_order_are_lifted_by_the_last():
