@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from concordant._containers import as_array
+from concordant._containers import as_row
 from concordant._table import table_shape
 
 from .._rules.spaces import MixedRule
@@ -148,11 +148,9 @@ class ExplainedEnsemble(Ensemble):
 
     def _as_row(self, case: Any) -> Any:
         """Make a table of a vector, with the dtypes that the base estimators were fitted on."""
-        if isinstance(case, Mapping):
-            case = pd.Series(case, dtype=object)
-        if not isinstance(case, pd.Series):
-            return as_array(case)[None] if np.ndim(case) == 1 else case
-        row = case.to_frame().T.infer_objects()
+        if not isinstance(case, Mapping | pd.Series):
+            return as_row(case)
+        row = as_row(case).infer_objects()
         return row.astype({label: "category" for label in self._categorical if label in row})
 
     def _estimator_index(self) -> pd.Index:

@@ -94,6 +94,7 @@ class _RankingStep(BlockedStep):
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         position, (included, theta) = self._position, self.names
+        position.heat(self.target.pair_cost)  # An interrupted warm-up can leave it lower.
         position.place(point[included], point[theta])
         stats = dict(zip(self.stats_dtypes_shapes, self.advance(position), strict=True))
         return {**point, included: position.included.copy(), theta: position.theta.copy()}, [stats]

@@ -56,6 +56,8 @@ _SURROGATE_DRAWS, _PROSPECT_DRAWS = 45, 10
 _ROWS_TO_LEAP = (200, 1200)
 # Short of that, from so many rows on, it can cover a small model with so many terms a row.
 _ROWS_FOR_A_FEW, _TERMS_A_ROW = 100, 0.6
+# A review keeps whole draws, so this is not for tables of more terms than this.
+_WIDEST_TABLE = 100_000
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 # The share of leaps that should be accepted, and how fast their length follows it.
@@ -75,7 +77,7 @@ _SHARES = np.array(
 _APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
 # The focus holds at most so many covariates, and none that is included less often than this.
 _MOST_FOCUSED, _MINOR = 100, 0.03
-# Once errors are known, half the moves go to the focus if it has about this many covariates.
+# Between rounds, the focus gets half its greatest share of the moves if it holds this many.
 _HANDFUL = 30
 
 
@@ -147,7 +149,7 @@ class Adaptation:
         return Work(math.ceil(effort * jumps), math.ceil(effort * leaps), self.leap_length, False)
 
     def move(self, position: Position, work: Work, rng: np.random.Generator) -> np.ndarray:
-        """Returns a row for each of `ALL_MOVES`: those tried and those accepted."""
+        """Jump, then leap. Returns a row for each of `ALL_MOVES`: those tried, and accepted."""
         tally, state, dice = np.zeros((len(ALL_MOVES), 2), np.int64), position.boxed(), boxed(rng)
         jump(state, self.proposals, work.jumps, tally, dice)
         if self.surrogate is not None:
@@ -253,9 +255,10 @@ class Adaptation:
         """How many terms the surrogate may have. It needs twice a typical model's."""
         if _leaps_pay(target):
             return _MOST_TERMS
-        d, n = target.design.codes.shape
-        room = min(int(_TERMS_A_ROW * n), _MOST_TERMS) * (n >= _ROWS_FOR_A_FEW)
-        return room * (room >= 2 * self.typical_size * target.design.start[-1] / d)
+        (d, n), terms = target.design.codes.shape, target.design.start[-1]
+        room = min(int(_TERMS_A_ROW * n), _MOST_TERMS)
+        fits = room >= 2 * self.typical_size * terms / d
+        return room if fits and n >= _ROWS_FOR_A_FEW and terms <= _WIDEST_TABLE else 0
 
     def _refit(self, target: Target, inclusion: np.ndarray, review: Review) -> None:
         if review.new_curvature or self.surrogate is None:

@@ -1,6 +1,5 @@
 """Tables about cases: what makes up their scores, how they rank, and their ROC curve."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
-from concordant._containers import as_array
+from concordant._containers import as_row
 from concordant._limits import require_memory
 from concordant._table import row_index
 
@@ -41,14 +40,6 @@ def contributions(posterior: Posterior, X: Any, top: int | None) -> pd.DataFrame
     return pd.DataFrame(table, index=index, columns=_labels(posterior, shown), copy=False)
 
 
-def _as_row(case: Any) -> Any:
-    if isinstance(case, Mapping):
-        case = pd.Series(case, dtype=object)
-    if isinstance(case, pd.Series):
-        return case.to_frame().T
-    return as_array(case)[None] if np.ndim(case) == 1 else case
-
-
 def _value(posterior: Posterior, j: int, raw: np.ndarray) -> Any:
     """Covariate j's value in its own units, from the `needed` columns; for a pair, a tuple."""
     schema, column = posterior.schema, posterior.basis.columns[j]
@@ -61,7 +52,7 @@ def _value(posterior: Posterior, j: int, raw: np.ndarray) -> Any:
 def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) -> pd.DataFrame:
     check_top(top)
     basis, schema, quantiles = posterior.basis, posterior.schema, tails(ci_prob)
-    values = posterior.with_cells(raw := posterior.read_columns(_as_row(case)))
+    values = posterior.with_cells(raw := posterior.read_columns(as_row(case)))
     if len(values) != 1:
         raise ValueError(
             f"case must be one row; got {len(values)}. Pick one, as in X.iloc[[0]], or use "

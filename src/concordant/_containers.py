@@ -1,6 +1,6 @@
 """Reach the shape, names, rows and columns of a table, whichever library holds it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,15 @@ def as_array(values: Any) -> np.ndarray:
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.array(values, dtype=object)
     return array
+
+
+def as_row(case: Any) -> Any:
+    """Make a table of one row from a dict, a Series or a vector. A table stays as it is."""
+    if isinstance(case, Mapping):
+        case = pd.Series(case, dtype=object)
+    if isinstance(case, pd.Series):
+        return case.to_frame().T
+    return as_array(case)[None] if np.ndim(case) == 1 else case
 
 
 def as_table(X: Any) -> Table:

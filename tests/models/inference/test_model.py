@@ -1,5 +1,7 @@
 """`ranking_model` and its steps, as PyMC sees them."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -18,6 +20,7 @@ from concordant.models import (
     ranking_model,
     ranking_steps,
 )
+from concordant.models._moves.adaptation import Adaptation
 
 X, Y = tiny_problem()
 QUIET = {"quiet": True, "compute_convergence_checks": False}
@@ -137,6 +140,24 @@ def test_restoring_the_state_replays_the_steps_and_inputs_are_untouched():
     assert equal_dataclass_values(walk(point), first)
     assert equal_dataclass_values(step.sampling_state, after)
     assert not equal_dataclass_values(saved, after)
+
+
+def test_a_step_keeps_its_lambda_after_an_interrupted_warm_up():
+    model = tiny_model()
+
+    def walk(step, point):
+        step.setup_chain(np.random.default_rng(0), 40, 0)
+        for _ in range(60):
+            point, _ = step.step(point)
+        return point["coefficient"]
+
+    used, fresh = ranking_steps(model), ranking_steps(model)
+    with (
+        mock.patch.object(Adaptation, "move", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        walk(used, model.initial_point())
+    np.testing.assert_array_equal(*(walk(step, model.initial_point()) for step in (used, fresh)))
 
 
 @pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])
