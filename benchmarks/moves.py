@@ -35,8 +35,8 @@ def _switches() -> dict[str, tuple[Any, str, Any]]:
         for name in ATTEMPTS[1:]
     }
     return jumps | {
-        "slice": (slices, "_SLICES", (0, 0, 0)),
-        "turn": (slices, "_TURNS", (0, 0, 0)),
+        "slice": (slices, "_SLICES", (0, 0)),
+        "turn": (slices, "_TURNS", (0, 0)),
         "leap": (adaptation.Adaptation, "_room", lambda *_: 0),
         "neighbours within a leap": (surrogate, "_NEIGHBOURS", ((0, 1), (0, 1))),
         "prospects": (adaptation, "conditional_prospects", lambda *_: None),

@@ -18,7 +18,7 @@ from .._support.arrays import ranges
 
 _FOLDS, _WARM_UP = 5, 40
 # A fold's draws are this many over its rows, within bounds: more rows give a narrower posterior.
-_WORK, _DRAWS = 30_000, (20, 100)
+_WORK, _DRAWS = 30_000, (20, 200)
 
 
 def _score_fold(

@@ -145,7 +145,8 @@ class Adaptation:
             jumps *= min(max(320 / n, 0.1), trusted)
         elif self.surrogate is not None or _leaps_pay(target):
             beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
-            jumps = min(jumps, 2 + (beside or 10 * size) + 2e3 / n)
+            # A few more are a safeguard, while they are cheap.
+            jumps = min(jumps, (beside or 10 * size) + min(2 + 2e3 / n, 1.2e4 / n))
         return Work(math.ceil(effort * jumps), math.ceil(effort * leaps), self.leap_length, False)
 
     def move(self, position: Position, work: Work, rng: np.random.Generator) -> np.ndarray:

@@ -18,9 +18,9 @@ from .state import (
     try_drafts,
 )
 
-# For each draw: the fewest and the most turns, and the most slice moves. Many rows make a move
-# dear, so their numbers times the rows stay within the last of each.
-_TURNS, _SLICES = (2, 4, 3000), (0, 4, 500)
+# For each draw: the most turns and slice moves. Many rows make a move dear, so their numbers times
+# the rows also stay within the second of each. A part of a turn counts as one.
+_TURNS, _SLICES = (4, 6000), (4, 500)
 
 
 def move_coefficients(
@@ -31,9 +31,7 @@ def move_coefficients(
     Returns the slice moves' evaluations, and the final score's discordance and standard deviation.
     """
     n, dice = position.chain.score.size, boxed(rng)
-    turns, slices = (
-        effort * max(few, min(most, rows / n)) for few, most, rows in (_TURNS, _SLICES)
-    )
+    turns, slices = (effort * min(most, rows / n) for most, rows in (_TURNS, _SLICES))
     _stretch(position.boxed(fresh=False), dice)
     position.stale = True
     return turn_and_slice(position.boxed(), math.ceil(turns), float(slices), dice)
