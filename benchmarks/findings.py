@@ -115,7 +115,7 @@ def read_host(data: Path | None, name: str) -> np.ndarray:
 def find(hosts: list[tuple], prior: Any, strength: float, repeats: int) -> pd.Series:
     rows, planted = [], {"x0", "x1", "x2", "x3"} if strength else set()
     for seed in range(repeats):
-        ranker = GibbsRanker(prior=prior, random_state=seed, **SHORT | {"draws": 300})
+        ranker = GibbsRanker(prior=prior, random_state=seed, progressbar=False)
         ranker.fit(*plant(*hosts[seed % len(hosts)], strength, seed))
         found = list(map(set, ranker.discoveries(0.1)["covariates"]))
         rows.append(
@@ -133,8 +133,7 @@ def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
     """`discoveries(fdr=0.1)` with four effects planted in 1,000 real columns of 168 to 252 rows.
 
     Each effect's standard deviation, in log odds, is the strength; with none, the outcome is
-    unrelated to X, as if shuffled. A finding is true if it holds a planted column. Fits have two
-    chains of 300 draws.
+    unrelated to X, as if shuffled. A finding is true if it holds a planted column.
     """
     hosts = [(read_host(data, name), n) for name, n in HOSTS.items()]
     rows = {
