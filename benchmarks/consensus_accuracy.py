@@ -25,7 +25,7 @@ from benchmarks.consensus_folds import (
     uneven_noise,
 )
 from benchmarks.data import MULTICLASS, REGRESSION, TABULAR, folds, load
-from concordant._units import find_units
+from concordant._clusters import find_clusters
 from concordant.combiners import (
     Cobra,
     KernelCobra,
@@ -127,7 +127,7 @@ def consensus_summary(data: Path | None, quick: bool) -> pd.DataFrame:
         theirs = fold.test_predictions.reshape(len(truth), -1, truth.shape[1])
         squares = ((np.hstack([ours[:, None], theirs]) - truth[:, None]) ** 2).sum(axis=2)
         codes = np.unique(np.r_[fold.y, fold.test_y], return_inverse=True)[1]
-        units = find_units(np.r_[fold.X, fold.test_X], codes)
+        units = find_clusters(np.r_[fold.X, fold.test_X], codes)
         new = ~np.isin(units[len(fold.y) :], units[: len(fold.y)])
         return np.array([np.hstack(rule.held_out_errors()), squares.mean(0), squares[new].mean(0)])
 

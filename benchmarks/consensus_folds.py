@@ -16,8 +16,8 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, cross_val_predict
 
 from benchmarks.data import REGRESSION, folds, load
+from concordant._clusters import assign_folds, find_clusters
 from concordant._table import read_table
-from concordant._units import deal_folds, find_units
 from concordant.combiners import default_classifiers, default_regressors
 
 stored = Memory(os.environ.get("CONCORDANT_BENCHMARK_CACHE"), verbose=0).cache
@@ -51,9 +51,9 @@ def predict_fold(estimators: list[Any], X: pd.DataFrame, y: np.ndarray, split: A
 
     theirs = out_of_fold((StratifiedKFold if classify else KFold)(5, shuffle=True, random_state=0))
     codes = np.unique(y[train], return_inverse=True)[1]
-    ours, units = theirs, find_units(read_table(known[0])[0], codes)
+    ours, units = theirs, find_clusters(read_table(known[0])[0], codes)
     if units.max() + 1 < len(units):
-        dealt = deal_folds(units, codes if classify else None, 5, np.random.default_rng(0))
+        dealt = assign_folds(units, codes if classify else None, 5, np.random.default_rng(0))
         ours = out_of_fold(PredefinedSplit(dealt))
     asked = np.stack([getattr(clone(e).fit(*known), method)(X.iloc[test]) for e in estimators], 1)
     inputs = pd.get_dummies(X).to_numpy(float)

@@ -6,6 +6,14 @@ import pytest
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="changes every random number in the tests")
+
+
+def pytest_configure(config):
+    os.environ["CONCORDANT_TEST_SEED"] = str(config.getoption("seed"))
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     import matplotlib.pyplot as plt  # It loads NumPy, which must see the settings above.

@@ -20,10 +20,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
+from concordant._clusters import find_clusters
 from concordant._fitting import atomic_fit
 from concordant._table import Schema, read_table
 from concordant._target import read_labels, read_outcome
-from concordant._units import find_units
 from concordant._vectors import read_weights
 
 from .._numerics.scaling import (
@@ -138,7 +138,7 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         merge = takes_weights(self.estimator)
         if given is not None and not merge:
             raise ValueError(f"{self.estimator!r} cannot take sample_weight.")
-        units = find_units(values, outcome) if merge else np.arange(len(values))
+        units = find_clusters(values, outcome) if merge else np.arange(len(values))
         totals = np.bincount(units, given)
         rows, weights = np.unique(units, return_index=True)[1][totals > 0], totals[totals > 0]
         return rows, weights / weights.mean() if np.ptp(weights) else None

@@ -12,10 +12,10 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.validation import check_is_fitted
 
+from concordant._clusters import find_clusters
 from concordant._limits import require_memory
 from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
-from concordant._units import find_units
 from concordant._vectors import read_weights
 
 from .._rules.combiner import Combiner
@@ -130,7 +130,7 @@ class Ensemble(BaseEstimator):
             y = classes[outcome]
         else:
             y = outcome = read_outcome(y, n_rows).copy()
-        weights, units = read_weights(sample_weight, n_rows), find_units(values, outcome, groups)
+        weights, units = read_weights(sample_weight, n_rows), find_clusters(values, outcome, groups)
         if weights is not None and classes is not None and len(set(outcome[weights > 0])) < 2:
             raise ValueError("sample_weight is above zero in only one class; two are needed.")
         sample = Sample(X, y, weights, None if groups is None else np.asarray(groups))

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, TransformerMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
+from concordant._clusters import row_keys
 from concordant._containers import as_array, as_table, declaration
 from concordant._fitting import atomic_fit
 from concordant._table import table_shape
 from concordant._target import read_ordered
-from concordant._units import row_keys
 
 from .._rules.combiner import Combiner
 from .ensemble import Training, combine, fit_combiner

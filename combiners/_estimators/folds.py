@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from concordant._units import deal_folds
+from concordant._clusters import assign_folds
 
 #: Rows to train on, and rows to predict.
 type Split = tuple[np.ndarray, np.ndarray]
@@ -52,7 +52,7 @@ def dealt_splits(
     rows: np.ndarray, units: np.ndarray, strata: np.ndarray | None, n_folds: int, seed: int
 ) -> list[Split]:
     """Return shuffled folds of `rows`, whose units and strata are given."""
-    folds = deal_folds(units, strata, n_folds, np.random.default_rng(seed))
+    folds = assign_folds(units, strata, n_folds, np.random.default_rng(seed))
     return [(rows[folds != fold], rows[folds == fold]) for fold in range(n_folds)]
 
 

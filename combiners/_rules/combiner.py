@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from concordant._clusters import read_groups
 from concordant._fitting import atomic_fit
 from concordant._limits import require_memory
-from concordant._units import read_groups
 
 from .._numerics.arrays import TASKS, Coding, read_row_weights
 from .._numerics.kernels import KERNELS

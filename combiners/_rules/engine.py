@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from concordant._units import deal_folds, find_units
+from concordant._clusters import assign_folds, find_clusters
 
 from .._numerics.kernels import kernel_weights, weighted_sums
 from .._numerics.weights import as_row_counts, effective_rows
@@ -66,12 +66,12 @@ class Engine(ABC):
         self._targets = targets
         self._floor = 0.0 if targets.min() >= 0 else -np.inf
         # A copy predicts its twin perfectly, which would drag the bandwidths toward zero.
-        copies = find_units(inputs, targets)
-        self._units = copies if groups is None else find_units(inputs, targets, groups)
+        copies = find_clusters(inputs, targets)
+        self._units = copies if groups is None else find_clusters(inputs, targets, groups)
         if not self._units.any():
             raise ValueError("The rows form only one group, so none can be held out.")
         self._weights = as_row_counts(weights, copies)
-        self._halves = deal_folds(self._units, None, 2, np.random.default_rng(0))
+        self._halves = assign_folds(self._units, None, 2, np.random.default_rng(0))
         self._learn_scales(inputs, opinions)
         self._stored = self._place(inputs, opinions)
         self._tune(self._scored_rows(self._tuning_pairs, self._tuning_rows))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from concordant._units import deal_folds
+from concordant._clusters import assign_folds
 
 from .._numerics.kernels import Euclidean, gaussian
 from .._numerics.scaling import soften_tails
@@ -108,7 +108,7 @@ class StackedCobra(MixedRule):
         """Cross-validate the stack, and add the correction that the other half tuned."""
         opinions, scores = self._stored.opinions, np.empty_like(self._targets)
         n_folds = min(_STACK_FOLDS, self._units.max() + 1)
-        folds = deal_folds(self._units, None, n_folds, np.random.default_rng(0))
+        folds = assign_folds(self._units, None, n_folds, np.random.default_rng(0))
         for out in folds == np.arange(n_folds)[:, None]:
             stack = type(self._stack)(opinions[~out], self._targets[~out], self._weights[~out])
             scores[out] = stack.scores(opinions[out])

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from concordant._clusters import assign_folds, find_clusters, join_clusters
 from concordant._containers import as_array
 from concordant._target import is_survival
-from concordant._units import deal_folds, find_units, join_units
 from concordant._vectors import read_strata, read_weights
 
 from .._risk.outcome import Response
@@ -58,14 +58,14 @@ def read_response(
 def with_units(response: Response, values: np.ndarray, groups: np.ndarray | None) -> Response:
     """Mark the rows of a group, and the copies of a row, as one unit."""
     outcome = np.column_stack([response.value, response.censored])
-    return replace(response, unit=find_units(values, outcome, groups))
+    return replace(response, unit=find_clusters(values, outcome, groups))
 
 
 def split_rows(
     scale: Scale, response: Response, n_folds: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Deal the rows into folds. A unit stays whole, and so does a matched set."""
-    return deal_folds(whole_sets(response, n_folds), scale.balance(response), n_folds, rng)
+    return assign_folds(whole_sets(response, n_folds), scale.balance(response), n_folds, rng)
 
 
 def whole_sets(response: Response, n_folds: int) -> np.ndarray:
@@ -75,4 +75,4 @@ def whole_sets(response: Response, n_folds: int) -> np.ndarray:
     if not small[response.stratum].any():
         return response.unit
     own = np.where(small[response.stratum], response.stratum, sizes.size + np.arange(len(response)))
-    return join_units(own, response.unit)
+    return join_clusters(own, response.unit)

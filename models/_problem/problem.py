@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from concordant._cautions import warn_if_misaligned
+from concordant._clusters import read_groups
 from concordant._limits import require_memory
 from concordant._table import ReadTable, Schema, table_shape, take_rows
-from concordant._units import read_groups
 
 from .._design.basis import Basis
 from .._design.build import build_design, design_bytes, design_of

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from concordant._clusters import join_clusters
 from concordant._progress import progress_bar
 from concordant._table import row_index
-from concordant._units import join_units
 
 from .._outcomes.classes import Classes
 from .._outcomes.reading import split_rows, whole_sets
@@ -85,7 +85,7 @@ class Validation:
             raise ValueError(
                 "other must be a Validation of the same rows, with the same y, weights and strata."
             )
-        both = replace(mine, unit=join_units(mine.unit, other._response.unit))
+        both = replace(mine, unit=join_clusters(mine.unit, other._response.unit))
         gain = Jackknife.of(both, self._scores).minus(Jackknife.of(both, other._scores))
         difference, half = self.score - other.score, Z * np.sqrt(gain.variance(_FOLDS))
         ends = {"lower": difference - half, "upper": difference + half}

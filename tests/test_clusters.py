@@ -5,7 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 
-from concordant._units import deal_folds, find_units
+from concordant._clusters import assign_folds, find_clusters
 
 
 def same_partition(a, b):
@@ -47,16 +47,16 @@ def test_copies_are_one_unit(seed):
     rng = np.random.default_rng(seed)
     for X, y in samples(rng):
         once = np.arange(len(X))
-        assert np.array_equal(find_units(X, y), once)
+        assert np.array_equal(find_clusters(X, y), once)
         oversampled = np.r_[once, rng.choice(20, 150)]
         for rows in (np.tile(once, 2), rng.choice(once, 200), oversampled, np.r_[once, 7]):
-            assert same_partition(find_units(X[rows], y[rows]), rows)
+            assert same_partition(find_clusters(X[rows], y[rows]), rows)
 
 
 @pytest.mark.parametrize("n", [100, 400, 3000])
 def test_independent_rows_that_coincide_stay_apart(n):
     for X, y in discrete_tables(np.random.default_rng(n), n):
-        assert find_units(X, y).max() + 1 >= 0.9 * n
+        assert find_clusters(X, y).max() + 1 >= 0.9 * n
 
 
 def test_the_order_of_rows_and_columns_does_not_matter():
@@ -64,12 +64,12 @@ def test_the_order_of_rows_and_columns_does_not_matter():
     for X, y in [*samples(rng), *discrete_tables(rng, 200)]:
         rows = rng.choice(200, 300)
         X, y, order = X[rows], y[rows], rng.permutation(300)
-        assert same_partition(find_units(X, y)[order], find_units(X[order, ::-1], y[order]))
+        assert same_partition(find_clusters(X, y)[order], find_clusters(X[order, ::-1], y[order]))
 
 
 def test_zeros_and_gaps_are_equal_whatever_their_bits():
     X = np.c_[np.arange(30.0), np.zeros(30), np.full(30, np.nan)]
-    units = find_units(np.r_[X, X * [1, -1, 1], np.c_[X[:, :2], -X[:, 2]]], np.arange(90) % 2)
+    units = find_clusters(np.r_[X, X * [1, -1, 1], np.c_[X[:, :2], -X[:, 2]]], np.arange(90) % 2)
     assert np.array_equal(units, np.tile(np.arange(30), 3))
 
 
@@ -80,7 +80,7 @@ def test_copies_join_the_groups_that_they_lie_in(seed):
     X = rng.normal(size=(400, 3))[rows]
     links = coo_array((np.ones(300), (rows, 400 + groups)), shape=(600, 600))
     truth = connected_components(links, directed=False)[1][rows]
-    assert same_partition(find_units(X, X[:, 0] > 0, groups), truth)
+    assert same_partition(find_clusters(X, X[:, 0] > 0, groups), truth)
 
 
 @pytest.mark.parametrize(
@@ -95,34 +95,34 @@ def test_copies_join_the_groups_that_they_lie_in(seed):
     ],
 )
 def test_labels_may_have_any_type(groups):
-    assert find_units(np.eye(4), np.arange(4), groups).tolist() == [0, 1, 0, 2]
+    assert find_clusters(np.eye(4), np.arange(4), groups).tolist() == [0, 1, 0, 2]
 
 
 @pytest.mark.parametrize("gap", [None, np.nan, pd.NA, pd.NaT, " "])
 def test_bad_labels_are_refused(gap):
     with pytest.raises(ValueError, match=r"groups is missing .* position 2"):
-        find_units(np.eye(3), np.arange(3), ["a", "b", gap])
+        find_clusters(np.eye(3), np.arange(3), ["a", "b", gap])
     for groups in (["a", "b"], "site"):
         with pytest.raises(ValueError, match="one label for each of the 3 rows"):
-            find_units(np.eye(3), np.arange(3), groups)
+            find_clusters(np.eye(3), np.arange(3), groups)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_keep_units_whole_and_strata_even(seed):
     rng = np.random.default_rng(seed)
     strata = rng.choice(3, 500, p=[0.9, 0.08, 0.02])
-    counts = pd.crosstab(deal_folds(np.arange(500), strata, 5, rng), strata)
+    counts = pd.crosstab(assign_folds(np.arange(500), strata, 5, rng), strata)
     assert (counts.max() - counts.min()).max() <= 1
     assert np.ptp(counts.sum(axis=1)) <= 1
 
     units = 3 * rng.choice(120, 500)
     for by in (strata, None):
-        folds = deal_folds(units, by, 5, rng)
+        folds = assign_folds(units, by, 5, rng)
         assert len(set(zip(units, folds, strict=True))) == len(set(units))
         assert np.ptp(np.bincount(folds)) <= 15
-    assert len(set(deal_folds(units, strata, 3, rng)[strata == 2])) == 3
+    assert len(set(assign_folds(units, strata, 3, rng)[strata == 2])) == 3
 
 
 def test_too_few_units_are_refused():
     with pytest.raises(ValueError, match="5 folds need at least 5 independent rows or groups"):
-        deal_folds(np.arange(40) % 4, None, 5, np.random.default_rng(0))
+        assign_folds(np.arange(40) % 4, None, 5, np.random.default_rng(0))

@@ -12,7 +12,7 @@ _CHANCE = 0.1
 _FEWEST_DISTINCT = 20
 
 
-def find_units(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
+def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
     """Return each row's unit: rows of one group are one unit, and so are the copies of a row.
 
     Equal rows are not copies where the table is so discrete that independent rows coincide. The
@@ -34,7 +34,7 @@ def find_units(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> n
     """
     labels = None if groups is None else read_groups(groups, len(values))
     copies = _find_copies(values, np.reshape(outcome, (len(values), -1)))
-    return copies if labels is None else join_units(labels, copies)
+    return copies if labels is None else join_clusters(labels, copies)
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:
@@ -54,7 +54,7 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
     return _codes(map(tuple, cells.tolist()))
 
 
-def deal_folds(
+def assign_folds(
     units: np.ndarray, strata: np.ndarray | None, n_folds: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Return each row's fold, keeping units whole and spreading each stratum over the folds.
@@ -85,6 +85,16 @@ def deal_folds(
     # Dealing like-sized units in turn evens out the folds' rows as well as their units.
     order = np.lexsort((rng.permutation(len(sizes)), -sizes, rarest))
     return (np.argsort(order) % n_folds)[units]
+
+
+def effective_weights(weights: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Rescale weights to add up to Kish's effective sample size, a cluster counting as one row.
+
+    That size is (sum of W)^2 / (sum of W^2), where W is each cluster's total weight. So neither
+    the scale of the weights nor entering a table twice changes how precise a fit seems.
+    """
+    weights = weights / weights.max()
+    return weights * weights.sum() / np.sum(np.bincount(clusters, weights) ** 2)
 
 
 def row_keys(table: np.ndarray) -> list[bytes]:
@@ -151,7 +161,7 @@ def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
     return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
 
 
-def join_units(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def join_clusters(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the finest partition that keeps the parts of both partitions whole."""
     leaders = np.unique(second, return_index=True)[1][second]
     ends = np.stack([first, first[leaders]])
