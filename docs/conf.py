@@ -17,6 +17,8 @@ default_role = "literal"
 autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator, tuple"}
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+# Every check of numpydoc's, but for optional sections and two points of layout.
+numpydoc_validation_checks = {"all", "ES01", "EX01", "SA01", "GL01", "RT02"}
 
 
 def _is_scikit_learns(app, what, name, member, skip, options):

@@ -27,9 +27,9 @@ from ._studies.panel import Panel
 from ._studies.validation import Validation, validate
 
 if TYPE_CHECKING:
-    from ._inference.model import ranking_model
-    from ._inference.ops import ranking_potential, ranking_risk
-    from ._inference.steps import CoefficientSlice, ModelJump, ranking_steps
+    from ._pymc.model import ranking_model
+    from ._pymc.ops import ranking_potential, ranking_risk
+    from ._pymc.steps import CoefficientSlice, ModelJump, ranking_steps
 
 __all__ = [
     "AutoPrior",
@@ -71,7 +71,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         # Importing the steps also makes them `pm.sample`'s choice for our variables.
         for home in ("steps", "model", "ops"):
-            if hasattr(module := import_module(f"._inference.{home}", __name__), name):
+            if hasattr(module := import_module(f"._pymc.{home}", __name__), name):
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

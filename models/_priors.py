@@ -36,15 +36,15 @@ class Prior(ABC):
 
     Parameters
     ----------
-    weights : mapping, Series or sequence of float, optional
+    weights : mapping, Series or sequence of float, default=None
         Relative prior odds of the covariates, by name (1 for the rest) or one for each column.
         They decide which covariates enter and leave the law of their number unchanged.
-    forced : sequence of str or int
+    forced : sequence of str or int, default=()
         Covariates that are always included, by name or, for an array, by position. The law of
         the number of covariates then applies to the others.
-    slab_df : float, optional
+    slab_df : float, default=None
         Degrees of freedom of a multivariate Student t slab, whose heavy tails let strong and
-        weak effects stand side by side. The default is Gaussian.
+        weak effects stand side by side. None gives a Gaussian slab.
     """
 
     _: KW_ONLY
@@ -72,7 +72,18 @@ class Prior(ABC):
 
     @abstractmethod
     def log_size_mass(self, d: int) -> np.ndarray:
-        """Return the log probability, up to a constant, of including 0, 1, ..., `d` covariates."""
+        """Return the prior on the number of included covariates.
+
+        Parameters
+        ----------
+        d : int
+            The number of covariates to choose from.
+
+        Returns
+        -------
+        ndarray of shape (d + 1,)
+            The log probabilities of 0, 1, ..., `d` covariates, up to a constant.
+        """
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,10 +92,14 @@ class SpikeSlab(Prior):
 
     Parameters
     ----------
-    alpha : float
+    alpha : float, default=0.9
         Smaller is sparser. Among many covariates the mean size is alpha / (1 - alpha).
-    weights, forced, slab_df
+    weights, forced, slab_df : optional
         See `Prior`.
+
+    References
+    ----------
+    Guedj and Robbiano. PAC-Bayesian high dimensional bipartite ranking. arXiv:1511.02729.
     """
 
     alpha: float = 0.9
@@ -103,12 +118,17 @@ class BetaBinomial(Prior):
 
     Parameters
     ----------
-    expected_size : float
+    expected_size : float, default=5.0
         The prior mean of the number of covariates. It must be less than the number there are.
-    concentration : float
+    concentration : float, default=1.0
         The Beta prior's first parameter; larger values hold the size closer to its mean.
-    weights, forced, slab_df
+    weights, forced, slab_df : optional
         See `Prior`.
+
+    References
+    ----------
+    Scott and Berger (2010). Bayes and empirical-Bayes multiplicity adjustment in the
+    variable-selection problem. Annals of Statistics 38.
     """
 
     expected_size: float = 5.0
@@ -135,8 +155,8 @@ class Dense(Prior):
 
     Parameters
     ----------
-    slab_df
-        See `Prior`.
+    weights, forced, slab_df : optional
+        See `Prior`. Only `slab_df` has an effect.
     """
 
     def log_size_mass(self, d: int) -> np.ndarray:
@@ -149,9 +169,9 @@ class AutoPrior(Prior):
 
     Parameters
     ----------
-    expected_size : float, optional
-        The prior mean of the number of covariates, in place of the measured one.
-    weights, forced, slab_df
+    expected_size : float, default=None
+        The prior mean of the number of covariates. None estimates it from the data.
+    weights, forced, slab_df : optional
         See `Prior`. The automatic slab has heavy tails.
     """
 
@@ -174,7 +194,7 @@ def model_law(
     pairs: Sequence[str] = (),
     pair_weight: float = 1.0,
 ) -> ModelLaw:
-    """Spell out a prior on the columns `usable` among a table's `names` and then its `pairs`."""
+    """Compute a prior on the columns `usable` among a table's `names` and then its `pairs`."""
     weights = _weights(prior.weights, names, named, pairs)
     weights[len(names) :] *= pair_weight
     names = [*names, *pairs]
@@ -205,7 +225,7 @@ def model_law(
 
 @kernel
 def _log_symmetric_sums(weights: np.ndarray) -> np.ndarray:
-    """For each k, the log of the sum over all sets of k weights of their product.
+    """Return the logs of the elementary symmetric polynomials of the weights, of every degree.
 
     The sums overflow, so the recursion runs on the ratio of each to the one before.
     """

@@ -18,10 +18,11 @@ from .score import Design
 
 # Past this many distinct values, neighbours share a level. A user's functions see them all.
 MOST_LEVELS = 1024
-# The height of a level's indicator: two even levels then differ as a standardised 0/1 column does.
+# The value of a level's indicator: two equally common levels then differ as they would in a
+# standardised 0/1 column.
 INDICATOR = 2**0.5
-# Orthonormal terms are scaled down to stay within this height, or a rare value's would be huge.
-TALLEST = 3.0
+# Orthonormal terms are scaled down to stay within this value, or a rare value's would be huge.
+LARGEST_TERM = 3.0
 _CELLS_AT_ONCE = 2**20
 
 
@@ -63,8 +64,8 @@ def build_design(
         if dictionary.scale == "rank":
             # Columns with no ties and no gaps have the same ranks, so they share one table.
             alike = ~categorical & ~np.isnan(knots[level_start[1:] - 1])
-            tallest = np.maximum.reduceat(counts, level_start[:-1])
-            alike &= tallest == 1
+            largest = np.maximum.reduceat(counts, level_start[:-1])
+            alike &= largest == 1
             source[alike] = alike.argmax()
         owners = np.unique(source)
         tables = _built_in_tables(dictionary, owners, knots, counts, level_start, categorical)
@@ -149,7 +150,7 @@ def _built_in_tables(
             knots, counts, bounds, np.diff(bounds).sum(), dictionary.scale == "rank"
         )
         raw = np.ascontiguousarray(dictionary.evaluate(position).T, dtype=np.float64)
-        shape = (categorical[part], decay, dictionary.orthonormal, float(TALLEST))
+        shape = (categorical[part], decay, dictionary.orthonormal, float(LARGEST_TERM))
         tables.append(_tabulate(raw, knots, counts, bounds, *shape))
     return tables
 
@@ -244,7 +245,7 @@ def _tabulate(
     categorical: np.ndarray,
     decay: np.ndarray,
     orthonormal: bool,
-    tallest: float,
+    largest: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the covariates' tables, end to end, and their numbers of terms."""
     widths, room = np.empty(len(bounds), dtype=np.int64), 0
@@ -271,7 +272,7 @@ def _tabulate(
                 term, scale, mean = terms[t], decay[t], 0.0
                 if orthonormal:
                     for level in range(seen):
-                        scale = min(scale, decay[t] * (tallest / abs(term[level])))
+                        scale = min(scale, decay[t] * (largest / abs(term[level])))
                 # Measured from the middle level, terms keep their precision beside an outlier.
                 for level in range(seen):
                     value = scale * (term[level] - term[seen // 2])

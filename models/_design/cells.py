@@ -33,7 +33,7 @@ class Margin:
 
     @property
     def span(self) -> tuple[float, float]:
-        """The range of the values that are not news."""
+        """The range of the training values. An unseen level, with code -1, lies outside it."""
         return (0, np.inf) if self.categorical else (self.lows[0], self.highs[-1])
 
     def locate(self, values: np.ndarray) -> np.ndarray:

@@ -25,9 +25,9 @@ class Dictionary(ABC):
 
     Parameters
     ----------
-    scale : {"rank", "range"}
+    scale : {"rank", "range"}, default="rank"
         How a value becomes a position in [0, 1]. Ranks resist skew and outliers.
-    decay : float
+    decay : float, default=1.5
         Term k is scaled by k^-decay, so larger values favour smoother effects.
     """
 
@@ -44,7 +44,18 @@ class Dictionary(ABC):
 
     @abstractmethod
     def evaluate(self, position: np.ndarray) -> np.ndarray:
-        """Return the functions at positions in [0, 1], one column each."""
+        """Evaluate the functions.
+
+        Parameters
+        ----------
+        position : ndarray of shape (n_values,)
+            Values in [0, 1].
+
+        Returns
+        -------
+        ndarray of shape (n_values, n_terms)
+            A column for each function.
+        """
 
 
 @dataclass(frozen=True)
@@ -53,8 +64,10 @@ class Linear(Dictionary):
 
     Parameters
     ----------
-    scale : {"range", "rank"}
+    scale : {"range", "rank"}, default="range"
         Linear in the values, or in their ranks.
+    decay : float, default=1.5
+        It has no effect on a single term.
     """
 
     _: KW_ONLY
@@ -70,9 +83,11 @@ class Legendre(Dictionary):
 
     Parameters
     ----------
-    degree : int
+    degree : int, default=4
         The highest degree, which is also the number of terms.
-    scale, decay
+    scale : {"rank", "range"}, default="rank"
+        See `Dictionary`.
+    decay : float, default=1.5
         See `Dictionary`.
     """
 
@@ -94,9 +109,11 @@ class Trigonometric(Dictionary):
 
     Parameters
     ----------
-    harmonics : int
+    harmonics : int, default=3
         The number of frequencies; each gives two terms.
-    scale, decay
+    scale : {"rank", "range"}, default="rank"
+        See `Dictionary`.
+    decay : float, default=1.5
         See `Dictionary`.
     """
 
@@ -116,6 +133,17 @@ class PaperDictionary(Dictionary):
 
     They are the Legendre polynomials of degrees 1 to 7, and cos(k pi t) and sin(k pi t) for
     k = 1, 2, 3, neither rescaled nor made orthonormal.
+
+    Parameters
+    ----------
+    scale : {"range", "rank"}, default="range"
+        See `Dictionary`.
+    decay : float, default=0.0
+        See `Dictionary`.
+
+    References
+    ----------
+    Guedj and Robbiano. PAC-Bayesian high dimensional bipartite ranking. arXiv:1511.02729.
     """
 
     _: KW_ONLY
@@ -137,10 +165,16 @@ class BSplines(Dictionary):
 
     Parameters
     ----------
-    n_splines : int
+    n_splines : int, default=8
         At least 4. There is one term fewer, since a constant changes no ranking.
-    scale
+    scale : {"rank", "range"}, default="rank"
         See `Dictionary`.
+    decay : float, default=0.0
+        See `Dictionary`.
+
+    References
+    ----------
+    Eilers and Marx (1996). Flexible smoothing with B-splines and penalties. Statistical Science 11.
     """
 
     n_splines: int = 8

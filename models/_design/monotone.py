@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .basis import Basis
-from .build import INDICATOR, TALLEST
+from .build import INDICATOR, LARGEST_TERM
 from .dictionaries import Dictionary, Functions, Linear
 
 # More ramps would follow a sharper step, but their sum would be straighter a priori.
@@ -29,7 +29,7 @@ def _rising_terms(
         edges = np.unique(position[np.abs(position - even[:, None]).argmin(axis=1)])
     ramps = np.clip((position - edges[:-1, None]) / np.diff(edges)[:, None], 0, 1)
     ramps -= (ramps @ share)[:, None]
-    size = np.maximum(np.sqrt(ramps**2 @ share), np.abs(ramps).max(axis=1) / TALLEST)
+    size = np.maximum(np.sqrt(ramps**2 @ share), np.abs(ramps).max(axis=1) / LARGEST_TERM)
     return ramps / size[:, None] / np.sqrt(len(ramps))
 
 

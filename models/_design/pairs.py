@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from .basis import Basis
-from .build import INDICATOR, TALLEST, design_of
+from .build import INDICATOR, LARGEST_TERM, design_of
 from .cells import Margin, Pair, name_pairs
 from .score import Design
 
@@ -17,14 +17,14 @@ _BINS = 16
 # The weights of a covariate's first polynomials, and of its "missing". A product has the product
 # of two weights, and is left out below the least.
 _POLYNOMIALS, _GAP, _LEAST_WEIGHT = np.array([1.0, 0.5, 0.3]), 0.5, 0.25
-# A pair's terms beside a main effect's: interactions tend to be the smaller.
+# The scale of a pair's terms relative to a main effect's: interactions tend to be the smaller.
 _HEIGHT = 0.5
-# Main effects that the rows can hardly tell apart are not told apart, or empty cells would blow up.
+# Nearly collinear main effects are cut off at this tolerance, or empty cells would get huge terms.
 _COLLINEAR = 1e-3
 
 
 class Side(NamedTuple):
-    """What a covariate brings to any pair. The matrices have a row a bin, and are centred."""
+    """One covariate's part in any pair. The matrices have a row a bin, and are centred."""
 
     margin: Margin
     bins: np.ndarray  # of the training rows
@@ -56,7 +56,7 @@ def _factors(margin: Margin, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     own, degree = share[:seen] / share[:seen].sum(), min(seen - 1, _POLYNOMIALS.size)
     root = np.sqrt(own)[:, None]
     smooth = np.linalg.qr(root * legvander(2 * np.cumsum(own) - own - 1, degree))[0][:, 1:] / root
-    smooth *= np.minimum(1, TALLEST / np.abs(smooth).max(axis=0))
+    smooth *= np.minimum(1, LARGEST_TERM / np.abs(smooth).max(axis=0))
     if seen == share.size:
         return smooth, _POLYNOMIALS[:degree]
     factors = np.column_stack([np.pad(smooth, [(0, 1), (0, 0)]), indicators[:, -1]])
@@ -85,7 +85,7 @@ def _pair_terms(a: Side, b: Side, counts: np.ndarray) -> np.ndarray:
     main = np.column_stack([np.ones(row.size), a.main[row], b.main[column]])
     weighted = main.T * share
     terms -= main @ (np.linalg.pinv(weighted @ main, _COLLINEAR, True) @ (weighted @ terms))
-    terms *= _HEIGHT * weights[k, m] / np.maximum(np.abs(terms).max(axis=0) / TALLEST**2, 1)
+    terms *= _HEIGHT * weights[k, m] / np.maximum(np.abs(terms).max(axis=0) / LARGEST_TERM**2, 1)
     return terms[:, share @ terms**2 > 1e-8].T
 
 
@@ -109,7 +109,7 @@ class Additive:
         return self._sides[column]
 
     def widen(self, columns: Sequence[tuple[int, int]]) -> tuple[Design, Basis, tuple[Pair, ...]]:
-        """Add a block for each pair of columns, unless it could say nothing new on these rows."""
+        """Add a block for each pair of columns, unless the main effects span it on these rows."""
         sides, basis = [(self.side(a), self.side(b)) for a, b in columns], self.basis
         pairs, blocks = name_pairs([(a.margin, b.margin) for a, b in sides], self.names), []
         for column, (a, b) in enumerate(sides, len(self.names)):

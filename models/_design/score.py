@@ -41,6 +41,17 @@ class Pending(NamedTuple):
     shifts: np.ndarray  # a row for each, by level
 
 
+@helper
+def terms_of(start: np.ndarray, j: int) -> slice:
+    return slice(start[j], start[j + 1])
+
+
+@helper
+def check_shapes(design: Design, included: np.ndarray, theta: np.ndarray) -> None:
+    if included.shape != design.folded.shape or theta.shape != (design.start[-1],):
+        raise ValueError("The indicators or coefficients have another model's shape.")
+
+
 @helper(inline=False)
 def _add_effects(
     shift: np.ndarray, table: np.ndarray, offset: int, n_levels: int, block: np.ndarray, sign: float
@@ -163,7 +174,7 @@ def write_score(
     waiting = np.int64(0)
     for j in range(included.size):
         if included[j]:
-            block = theta[design.start[j] : design.start[j + 1]]
+            block = theta[terms_of(design.start, j)]
             waiting = queue_change(score, design, j, block[:0], block, pending, waiting)
     flush(score, design, pending, waiting)
 
@@ -171,15 +182,14 @@ def write_score(
 @kernel
 def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """Sum the included blocks over the design's rows."""
-    if included.size != design.codes.shape[0] or theta.size != design.start[-1]:
-        raise ValueError("The indicators or coefficients have another model's shape.")
+    check_shapes(design, included, theta)
     score = np.empty(design.codes.shape[1])
     write_score(score, design, included, theta, new_pending(design))
     return score
 
 
 @helper
-def _count_terms(start: np.ndarray, covariates: np.ndarray) -> int:
+def total_width(start: np.ndarray, covariates: np.ndarray) -> int:
     total = 0
     for j in covariates:
         total += start[j + 1] - start[j]
@@ -190,7 +200,7 @@ def _count_terms(start: np.ndarray, covariates: np.ndarray) -> int:
 def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each term of these covariates, its sum over the rows with the given weights."""
     codes, table, layout, start, _ = design
-    products = np.empty(_count_terms(start, covariates))
+    products = np.empty(total_width(start, covariates))
     by_level, at = np.empty(_most_levels(design)), 0
     for j in covariates:
         offset, n_levels = layout[j, 0], layout[j, 1]
@@ -208,9 +218,9 @@ def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -
 
 @kernel
 def dense_terms(design: Design, covariates: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Spell out these covariates' terms on these rows, one row of the result a term."""
+    """Return these covariates' terms on these rows, as a matrix with a row for each term."""
     codes, table, layout, start, _ = design
-    terms = np.empty((_count_terms(start, covariates), rows.size), np.float32)
+    terms = np.empty((total_width(start, covariates), rows.size), np.float32)
     at, own = 0, np.empty(rows.size, dtype=np.uint32)
     for j in covariates:
         for i in range(rows.size):

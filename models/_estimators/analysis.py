@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .._posterior import cases, effects, substitutes
-from .._posterior.discoveries import Presumption, discoveries
-from .._posterior.posterior import Posterior
-from .._posterior.scorecard import Scorecard, scorecard
+from .._posterior.discoveries import PriorInclusion, discoveries
+from .scorer import Scorer
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,44 +22,32 @@ def plots() -> Any:
     return import_module(".._posterior.plots", __package__)
 
 
-class AnalysisMixin(ABC):
+class AnalysisMixin(Scorer, ABC):
     """Effects, explanations and their plots.
 
     Effects are in standard deviations of the score on the training rows, average zero over those
     rows, and are positive where they raise a case's score.
     """
 
-    _presumed: Presumption | None
-
-    @abstractmethod
-    def _fitted(self) -> Posterior: ...
+    _prior_inclusion: PriorInclusion | None
+    _saved_pairs: np.ndarray
 
     @abstractmethod
     def _alike_pairs(self) -> np.ndarray: ...
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """The standard deviation of each column's mean effect, as a share of their sum.
-
-        The two columns of a pair share its effect equally.
-        """
-        posterior = self._fitted()
-        shares = np.zeros(len(posterior.schema.names))
-        if len(posterior.basis):
-            np.add.at(shares, posterior.sources, posterior.mean_sizes[:, None])
-        return shares / (shares.sum() or 1.0)
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:
         """Describe the leading covariates, by inclusion and then by importance.
 
         Parameters
         ----------
-        top : int or None
+        top : int or None, default=10
             How many to show; None shows every column.
 
         Returns
         -------
         DataFrame
+            A row a covariate, with these columns.
+
             ``inclusion``
                 The posterior probability of being in the score.
             ``mcse``
@@ -89,13 +76,13 @@ class AnalysisMixin(ABC):
         ----------
         name : str, int or tuple
             The column's name or, for an array, its position. A pair is "a:b" or ``("a", "b")``.
-        at : array-like, optional
+        at : array-like, default=None
             Values of the covariate. By default, the training values, at most about a thousand.
             These are not kept for a covariate that no draw includes, whose table is then empty.
             For a pair, give a DataFrame with its two columns; the default is its grid of cells.
-        ci_prob : float
+        ci_prob : float, default=0.9
             The probability of the pointwise, equal-tailed credible band.
-        if_included : bool
+        if_included : bool, default=False
             Use only the draws that include the covariate. By default the others count as zero.
 
         Returns
@@ -112,7 +99,7 @@ class AnalysisMixin(ABC):
 
         Parameters
         ----------
-        top : int or None
+        top : int or None, default=10
             How many to show; None shows all.
 
         Returns
@@ -123,7 +110,7 @@ class AnalysisMixin(ABC):
         return effects.top_models(self._fitted(), top)
 
     def substitutes(self) -> pd.DataFrame:
-        """Return the groups of covariates that stand in for each other.
+        """Return the groups of covariates that can replace each other in the score.
 
         In a group, the mean effects are correlated over the training rows, by at least 0.5 and
         beyond chance; each member has at most half the odds of entering when another is in; and
@@ -144,6 +131,11 @@ class AnalysisMixin(ABC):
         likelier than not, and the data must have tripled its prior odds. If `diagnose` sees no
         signal there is none. An empty table is a proper answer.
 
+        Parameters
+        ----------
+        fdr : float, default=0.1
+            The highest posterior expected false discovery rate.
+
         Returns
         -------
         DataFrame
@@ -153,9 +145,9 @@ class AnalysisMixin(ABC):
             they come last, so marked, with neither figure.
         """
         posterior = self._fitted()
-        if self._presumed is None:
+        if self._prior_inclusion is None:
             raise ValueError("This ranker's file does not say what its prior forced in. Refit it.")
-        return discoveries(posterior, self._alike_pairs(), self._presumed, fdr)
+        return discoveries(posterior, self._alike_pairs(), self._prior_inclusion, fdr)
 
     def contributions(self, X: Any, top: int | None = 10) -> pd.DataFrame:
         """Split each row's score among the covariates. Each row adds up to `score_samples`.
@@ -163,7 +155,8 @@ class AnalysisMixin(ABC):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
-        top : int or None
+            The rows to explain.
+        top : int or None, default=10
             How many covariates get a column, in the order of `summary`; None gives one to each
             that was ever included.
 
@@ -181,9 +174,10 @@ class AnalysisMixin(ABC):
         Parameters
         ----------
         case : Series, dict, 1D array or table of one row
-        top : int or None
+            The case to explain.
+        top : int or None, default=10
             How many covariates to show; None shows each that was ever included.
-        ci_prob : float
+        ci_prob : float, default=0.9
             The probability of the equal-tailed credible intervals.
 
         Returns
@@ -203,9 +197,10 @@ class AnalysisMixin(ABC):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
-        ci_prob : float
+            The rows to rank.
+        ci_prob : float, default=0.9
             The probability of the equal-tailed intervals.
-        n_draws : int or None
+        n_draws : int or None, default=1000
             The most draws to use; None uses all.
 
         Returns
@@ -216,21 +211,21 @@ class AnalysisMixin(ABC):
         """
         return cases.rank_intervals(self._fitted(), X, ci_prob, n_draws)
 
-    def scorecard(self) -> Scorecard:
-        """Return the score and its calibration as look-up tables, for SQL or a spreadsheet.
+    def plot_inclusion(self, top: int | None = 15, *, ax: "Axes | None" = None) -> "Axes":
+        """Plot the inclusion probabilities of the leading covariates.
 
-        They have a row for each training value of each covariate that was ever included, so on
-        wide data take those of a `Panel`.
+        Parameters
+        ----------
+        top : int or None, default=15
+            How many to show; None shows every column.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
 
         Returns
         -------
-        Scorecard
-            With the DataFrames ``points``, ``calibration`` and ``outcome``, and ``to_excel``.
+        Axes
+            A bar for each row of `summary`.
         """
-        return scorecard(self._fitted())
-
-    def plot_inclusion(self, top: int | None = 15, *, ax: "Axes | None" = None) -> "Axes":
-        """Plot the inclusion probabilities of `summary` on `ax`, or on new axes; return them."""
         return plots().inclusion(self.summary(top), ax)
 
     def plot_effect(
@@ -241,7 +236,7 @@ class AnalysisMixin(ABC):
         if_included: bool = True,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """Plot `effect` on `ax`, or on new axes; return them.
+        """Plot one covariate's effect.
 
         A curve has a band and a rug of the training values. Categories, "missing" and a covariate
         with at most five values are points with intervals. Averaged with the zeros of the draws
@@ -249,6 +244,22 @@ class AnalysisMixin(ABC):
         its shape if included, under its inclusion probability. A pair is a heat map, in which a
         cell with no training row is hatched, and one whose band over all draws omits zero
         is dotted.
+
+        Parameters
+        ----------
+        name : str, int or tuple
+            The covariate, as in `effect`.
+        ci_prob : float, default=0.9
+            The probability of the pointwise band.
+        if_included : bool, default=True
+            Use only the draws that include the covariate.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        Axes
+            The plot of `effect`.
         """
         posterior = self._fitted()
         column = effects.find_covariate(posterior, name)
@@ -264,7 +275,7 @@ class AnalysisMixin(ABC):
             title += f"; dots: the {band} omits 0"
         else:
             title += f", {band}"
-        return plots().effect(table, title, posterior.scale.high, ax, graded)
+        return plots().effect(table, title, posterior.family.high, ax, graded)
 
     def plot_effects(
         self,
@@ -279,17 +290,21 @@ class AnalysisMixin(ABC):
 
         Parameters
         ----------
-        names : sequence of str or int, optional
-            The covariates. By default, the first `top` of `summary`.
-        top : int
-        ci_prob, if_included
+        names : sequence of str or int, default=None
+            The covariates. None takes the first `top` of `summary`.
+        top : int, default=6
+            How many to show if `names` is None.
+        ci_prob : float, default=0.9
+            The probability of the pointwise bands.
+        if_included : bool, default=True
             As in `plot_effect`.
-        ax : array of Axes, optional
-            One for each covariate. By default, a new grid with one vertical scale.
+        ax : array of Axes, default=None
+            One for each covariate. None makes a new grid with one vertical scale.
 
         Returns
         -------
         ndarray of Axes
+            The panels.
         """
         if names is None:
             inclusion = self.summary(top)["inclusion"]
@@ -302,7 +317,24 @@ class AnalysisMixin(ABC):
     def plot_explanation(
         self, case: Any, top: int | None = 10, *, ci_prob: float = 0.9, ax: "Axes | None" = None
     ) -> "Axes":
-        """Plot `explain` on `ax`, or on new axes; return them."""
+        """Plot the covariates that move one case's score most.
+
+        Parameters
+        ----------
+        case : Series, dict, 1D array or table of one row
+            The case to explain.
+        top : int or None, default=10
+            How many covariates to show; None shows each that was ever included.
+        ci_prob : float, default=0.9
+            The probability of the intervals.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        Axes
+            The plot of `explain`.
+        """
         table = self.explain(case, top, ci_prob=ci_prob)
         n_others = len(self._fitted().basis) - (len(table) - 2)
-        return plots().explanation(table, n_others, ci_prob, self._fitted().scale.high, ax)
+        return plots().explanation(table, n_others, ci_prob, self._fitted().family.high, ax)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.base import RegressorMixin
 
 from .._outcomes.amounts import Amounts
@@ -14,7 +13,20 @@ class OrdinalRanker(RegressorMixin, Ranker):
 
     `y` holds numbers, or grades as an ordered Categorical or a polars Enum. Only its order shapes
     the posterior: each two rows with different outcomes are compared. `score_samples` rises with
-    `y`. The parameters and attributes are those of `GibbsRanker`, without the ones about labels.
+    `y`. The attributes are those of `GibbsRanker`, without the ones about labels.
+
+    Parameters
+    ----------
+    dictionary, prior, inverse_temperature : object, default="auto"
+        As in `GibbsRanker`.
+    monotone, interactions : object, default=None
+        As in `GibbsRanker`.
+    draws, tune, chains, budget, n_jobs, random_state, progressbar : optional
+        As in `GibbsRanker`, with the same defaults.
+
+    See Also
+    --------
+    GibbsRanker : The method, and its parameters.
 
     Examples
     --------
@@ -30,18 +42,5 @@ class OrdinalRanker(RegressorMixin, Ranker):
     # The concordance, in place of the mixin's R^2.
     score = Ranker.score
 
-    def _learn_scale(self, y: Any, n_rows: int) -> Amounts:
+    def _learn_family(self, y: Any, n_rows: int, wrapped: bool) -> Amounts:
         return Amounts.learn(y, n_rows)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return the mean outcome at each row's score, calibrated on held-out scores.
-
-        It stays within the training outcomes' range. If `y` declared its grades, it is the grade
-        nearest to that mean.
-
-        Returns
-        -------
-        ndarray of shape (n_rows,)
-        """
-        scale: Any = self._fitted().scale
-        return scale.predict(self.score_samples(X))

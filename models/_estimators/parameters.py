@@ -25,12 +25,34 @@ class PriorParameters(BaseEstimator):
     prior: Any
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters; if `deep`, also the prior's, as ``prior__<name>``."""
+        """Return the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add the prior's, as ``prior__<name>``.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
         inner = _settings(self.prior) if deep else {}
         return super().get_params(deep) | {_PREFIX + name: x for name, x in inner.items()}
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters, the prior's among them, and return the ranker."""
+        """Set parameters, the prior's among them.
+
+        Parameters
+        ----------
+        **params : dict
+            The values by name.
+
+        Returns
+        -------
+        self
+            The ranker.
+        """
         names = [name for name in params if name.startswith(_PREFIX)]
         inner = {name.removeprefix(_PREFIX): params.pop(name) for name in names}
         prior = params.get("prior", self.prior)

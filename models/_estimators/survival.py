@@ -1,6 +1,7 @@
 """The ranker of right-censored times."""
 
 import warnings
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,11 +10,7 @@ import pandas as pd
 from concordant._table import row_index
 from concordant._target import read_times
 
-from .._design.dictionaries import DictionaryLike
 from .._outcomes.survival import Survival, curves_by_risk
-from .._priors import Prior
-from .._problem.problem import Auto
-from .._problem.shapes import Interactions, Monotone
 from .._support.checks import check_count
 from .analysis import plots
 from .base import Ranker
@@ -22,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class SurvivalRanker(Ranker):
     """Rank cases by how early an event comes, and say how surely each covariate matters.
 
@@ -31,13 +29,27 @@ class SurvivalRanker(Ranker):
 
     Parameters
     ----------
-    pair_weights : {"harrell", "uno"}
-        Harrell's C counts each pair once, and so depends on how long the rows were followed.
-        Uno's weights make up for the pairs that censoring hides. They serve in `fit` and `score`.
-    dictionary, prior, inverse_temperature, monotone, interactions
+    dictionary, prior, inverse_temperature : object, default="auto"
+        As in `GibbsRanker`.
+    monotone, interactions : object, default=None
         As in `GibbsRanker`. A rising effect brings the event sooner.
-    draws, tune, chains, budget, n_jobs, random_state, progressbar
-        As in `GibbsRanker`, whose attributes it also has, but for those about labels.
+    draws, tune, chains, budget, n_jobs, random_state, progressbar : optional
+        As in `GibbsRanker`, with the same defaults. It also has that class's attributes, but for
+        those about labels.
+    pair_weights : {"harrell", "uno"}, default="harrell"
+        Harrell's C counts each pair once, and so depends on the pattern of censoring. Uno's
+        weights make up for the pairs that censoring hides. They serve in `fit` and `score`.
+
+    See Also
+    --------
+    GibbsRanker : The method, and its parameters.
+
+    References
+    ----------
+    Harrell, Califf, Pryor, Lee and Rosati (1982). Evaluating the yield of medical tests. JAMA 247.
+
+    Uno, Cai, Pencina, D'Agostino and Wei (2011). On the C-statistics for evaluating overall
+    adequacy of risk prediction procedures with censored survival data. Statistics in Medicine 30.
 
     Examples
     --------
@@ -51,47 +63,14 @@ class SurvivalRanker(Ranker):
     'x7'
     """
 
+    pair_weights: Literal["harrell", "uno"] = "harrell"
+
     _kind = "SurvivalRanker"
+    if TYPE_CHECKING:
+        _family: Survival = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        dictionary: DictionaryLike = "auto",
-        prior: Prior | Auto = "auto",
-        inverse_temperature: float | Auto = "auto",
-        monotone: Monotone = None,
-        interactions: Interactions = None,
-        pair_weights: Literal["harrell", "uno"] = "harrell",
-        draws: int | Auto = "auto",
-        tune: int = 120,
-        chains: int = 4,
-        budget: float = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progressbar: bool = True,
-    ) -> None:
-        super().__init__(
-            dictionary=dictionary,
-            prior=prior,
-            inverse_temperature=inverse_temperature,
-            monotone=monotone,
-            interactions=interactions,
-            draws=draws,
-            tune=tune,
-            chains=chains,
-            budget=budget,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            progressbar=progressbar,
-        )
-        self.pair_weights = pair_weights
-
-    def _learn_scale(self, y: Any, n_rows: int) -> Survival:
+    def _learn_family(self, y: Any, n_rows: int, wrapped: bool) -> Survival:
         return Survival(self.pair_weights)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return `score_samples`, which is high for an early event, as scikit-survival expects."""
-        return self.score_samples(X)
 
     def predict_survival(self, X: Any, times: Any) -> pd.DataFrame:
         """Return each row's probability of having no event up to and at each time.
@@ -102,6 +81,7 @@ class SurvivalRanker(Ranker):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to predict.
         times : float or array-like
             In the unit of the training times; durations are read as days. Past the last training
             time nothing is known, so the probability stays at its last value, with a warning.
@@ -111,19 +91,24 @@ class SurvivalRanker(Ranker):
         DataFrame
             A row a case and a column a time.
         """
-        scale: Any = self._fitted().scale
-        labels = pd.Index(np.atleast_1d(times), name="time")
-        at = read_times(labels.to_numpy(), "times")
-        if (at > scale.times[-1]).any():
-            message = f"No training row was followed past {scale.times[-1]:g}, so the probabilities"
+        score, labels = self.score_samples(X), pd.Index(np.atleast_1d(times), name="time")
+        at, last = read_times(labels.to_numpy(), "times"), self._family.times[-1]
+        if (at > last).any():
+            message = f"No training row was followed past {last:g}, so the probabilities"
             warnings.warn(f"{message} at later times are too high.", UserWarning, stacklevel=2)
-        table = scale.survival(self.score_samples(X), at)
-        return pd.DataFrame(table, index=row_index(X), columns=labels)
+        return pd.DataFrame(self._family.survival(score, at), index=row_index(X), columns=labels)
 
     def kaplan_meier(self, X: Any, y: Any, n_groups: int = 3) -> pd.DataFrame:
         """Split rows into equal groups by their score, and return each group's survival curve.
 
         Pass rows that the ranker has not seen: on its training rows the curves lie too far apart.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The rows, and their times and events.
+        n_groups : int, default=3
+            The number of risk groups.
 
         Returns
         -------
@@ -137,5 +122,20 @@ class SurvivalRanker(Ranker):
     def plot_kaplan_meier(
         self, X: Any, y: Any, n_groups: int = 3, *, ax: "Axes | None" = None
     ) -> "Axes":
-        """Plot `kaplan_meier` on `ax`, or on new axes; return them."""
+        """Plot the survival curves of equal risk groups.
+
+        Parameters
+        ----------
+        X, y : array-like
+            Rows that the ranker has not seen, and their times and events.
+        n_groups : int, default=3
+            The number of risk groups.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        Axes
+            The plot of `kaplan_meier`.
+        """
         return plots().kaplan_meier(self.kaplan_meier(X, y, n_groups), self.score(X, y), ax)

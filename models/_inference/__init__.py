@@ -1,1 +1,1 @@
-"""The PyMC model and its sampling. No other package imports PyMC or PyTensor."""
+"""From a sample and settings to a posterior, and cross-validation. None of it needs PyMC."""

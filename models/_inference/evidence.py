@@ -1,8 +1,8 @@
-"""log Z, the log of the prior mean of exp(-lambda * L_n), by bridging a ladder of temperatures.
+"""log Z, the log of the prior mean of exp(-lambda * L_n), by bridge sampling.
 
-A scout climbs from the prior to lambda, laying the rungs and tuning the moves for each. Other
-chains follow it. Their draws on each rung are reweighted halfway to the rungs on either side, and
-the rungs are spaced so that those weights stay even.
+A pilot chain goes from the prior up to lambda. It chooses the temperatures in between, and adapts
+the proposals to each. Independent chains then follow the same schedule. The ratio of Z between two
+neighbouring temperatures is estimated with the geometric bridge (Meng and Wong, 1996).
 """
 
 from typing import NamedTuple
@@ -10,78 +10,69 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from .._moves.adaptation import Adaptation, Work
-from .._moves.walker import Walker
+from .._moves.adaptation import Adaptation
+from .._moves.chain import Chain
+from .._moves.prior_draws import draw_blocks, draw_model
 from .._problem.problem import Problem
 from .._support.threads import one_blas_thread
-from .distributions import draw_blocks, draw_model
 
-_CHAINS, _WARM_UP, _SETTLING, _SCOUTING = 4, 40, 5, 20
-# The rise from one rung to the next, in standard deviations of lambda * L_n.
-_RISE = 0.9
-# A climb shares out this many draws among its rungs, but takes at least the second on each.
+_CHAINS, _WARM_UP, _BURN_IN, _PILOT_DRAWS = 4, 40, 5, 20
+# The step from one value of lambda to the next, times the standard deviation of L_n.
+_STEP = 0.9
+# A chain shares out this many draws among the temperatures, but takes at least the second at each.
 _DRAWS, _LEAST_DRAWS = 1200, 50
 
 
-class _Rung(NamedTuple):
-    height: float  # its lambda
-    adaptation: Adaptation
-    work: Work
+class _Stage(NamedTuple):
+    inverse_temperature: float
+    adaptation: Adaptation | None
 
 
-def _from_prior(problem: Problem, rng: np.random.Generator) -> Walker:
-    law, widths, walker = problem.law, np.diff(problem.design.start), Walker(problem.target, rng)
-    walker.place(
+def _from_prior(problem: Problem, rng: np.random.Generator) -> Chain:
+    law, widths, chain = problem.law, np.diff(problem.design.start), Chain(problem.target, rng)
+    chain.place(
         draw_model(rng, law.size_probability, law.log_weight, law.forced),
-        draw_blocks(rng, np.repeat(np.arange(widths.size), widths), walker.target.df),
+        draw_blocks(rng, np.repeat(np.arange(widths.size), widths), chain.target.df),
     )
-    return walker
+    return chain
 
 
-def _sample_rung(walker: Walker, height: float, draws: int) -> np.ndarray:
-    """Move the walker on, and return draws of L_n."""
-    risk_per_pair = walker.target.outcome.risk_per_pair
-    walker.heat(height * risk_per_pair)
-    return risk_per_pair * np.array(
-        [walker.draw()[0] for _ in range(_SETTLING + draws)][_SETTLING:]
-    )
+def _sample_risks(chain: Chain, draws: int) -> np.ndarray:
+    pairs = [chain.draw()[-2] for _ in range(_BURN_IN + draws)][_BURN_IN:]
+    return chain.target.outcome.risk_per_pair * np.array(pairs)
 
 
-def _scout(problem: Problem, rng: np.random.Generator) -> list[_Rung]:
-    walker, top, stride = (
-        _from_prior(problem, rng),
-        problem.inverse_temperature,
-        problem.rows.size**0.5,
-    )
-    ladder: list[_Rung] = []
-    height, retune = 0.0, 0.0
+def _choose_schedule(problem: Problem, rng: np.random.Generator) -> list[_Stage]:
+    chain, top = _from_prior(problem, rng), problem.inverse_temperature
+    schedule: list[_Stage] = []
+    current, next_warm_up, root_n = 0.0, 0.0, problem.rows.size**0.5
     while True:
-        if height >= retune:
-            walker.heat(problem.at(height).target.pair_cost)
-            walker.warm_up(_WARM_UP)
-            retune = max(1.6 * height, stride)
-        ladder.append(_Rung(height, walker.adaptation, walker.work))
-        if height >= top:
-            return ladder
-        spread = max(_sample_rung(walker, height, _SCOUTING).std(), 1e-300)
-        # A risk that barely moves must not invite one jump to the top.
-        height = min(height + min(_RISE / spread, height + stride), top)
+        chain.set_target(problem.at(current).target)
+        if current >= next_warm_up:
+            chain.warm_up(_WARM_UP)
+            next_warm_up = max(1.6 * current, root_n)
+        schedule.append(_Stage(current, chain.adaptation))
+        if current >= top:
+            return schedule
+        sd = max(_sample_risks(chain, _PILOT_DRAWS).std(), 1e-300)
+        # The second bound keeps the steps small where the risk hardly varies.
+        current = min(current + min(_STEP / sd, current + root_n), top)
 
 
-def _climb(problem: Problem, ladder: list[_Rung], rng: np.random.Generator) -> float:
-    walker, draws = _from_prior(problem, rng), max(_DRAWS // len(ladder), _LEAST_DRAWS)
-    rises, log_z = np.r_[0, np.diff([rung.height for rung in ladder]), 0], 0.0
-    for (height, walker.adaptation, walker.work), below, above in zip(
-        ladder, rises[:-1], rises[1:], strict=True
-    ):
-        risks = _sample_rung(walker, height, draws)
+def _estimate(problem: Problem, schedule: list[_Stage], rng: np.random.Generator) -> float:
+    chain, draws = _from_prior(problem, rng), max(_DRAWS // len(schedule), _LEAST_DRAWS)
+    steps, log_z = np.r_[0, np.diff([stage.inverse_temperature for stage in schedule]), 0], 0.0
+    for stage, below, above in zip(schedule, steps[:-1], steps[1:], strict=True):
+        chain.set_target(problem.at(stage.inverse_temperature).target)
+        chain.adaptation = stage.adaptation
+        risks = _sample_risks(chain, draws)
         log_z += logsumexp(-above / 2 * risks) - logsumexp(below / 2 * risks)
     return log_z
 
 
 def log_evidence(problem: Problem, rng: np.random.Generator) -> tuple[float, float]:
-    """Return log Z and its standard error, from independent climbs."""
+    """Return log Z, and its standard error over independent chains."""
     with one_blas_thread():
-        ladder = _scout(problem, rng)
-        climbs = [_climb(problem, ladder, own) for own in rng.spawn(_CHAINS)]
-    return float(np.mean(climbs)), float(np.std(climbs, ddof=1) / np.sqrt(_CHAINS))
+        schedule = _choose_schedule(problem, rng)
+        estimates = [_estimate(problem, schedule, own) for own in rng.spawn(_CHAINS)]
+    return float(np.mean(estimates)), float(np.std(estimates, ddof=1) / np.sqrt(_CHAINS))

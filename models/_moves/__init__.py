@@ -1,1 +1,1 @@
-"""The sampler's moves, as compiled code on plain arrays, and what its warm-up learns."""
+"""The compiled MCMC moves, their adaptation, and the chain that makes them."""

@@ -1,71 +1,72 @@
-"""What a chain learns in its warm-up: where to aim its jumps, and how to leap.
+"""Adaptation in the warm-up: of the proposals, the surrogate, and the number of moves in a draw.
 
-Nothing here changes what the chain converges to, only how fast. `SCHEDULE` says when it learns.
-Between the rounds of an automatic fit, the chains also pool what they have seen.
+Nothing here changes what the chain converges to, only how fast. `SCHEDULE` says when it adapts.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from .._support.compile import boxed
-from .chance import make_lottery
+from .informed import InformedProposal, conditional_proposal, marginal_proposal
 from .jumps import MOVES, Proposals, jump, make_proposals
-from .leaps.leap import leap
-from .leaps.surrogate import fit_surrogate
-from .leaps.walk import Surrogate
-from .prospects import Prospects, conditional_prospects, marginal_prospects
 from .state import Position, Target
+from .surrogate.fit import fit_surrogate
+from .surrogate.transition import surrogate_transition
+from .surrogate.walk import Surrogate
 
-ALL_MOVES = (*MOVES, "leap")
-
-
-class Review(NamedTuple):
-    """A pause in the warm-up, at which the proposals and the surrogate are fitted anew."""
-
-    at: float  # the share of the warm-up that has passed
-    new_curvature: bool  # it is the dear part of a surrogate
-    settled: bool  # the chain has arrived, so its draws are averaged and no longer forgotten
+# The names of the sampler statistics, in which a surrogate transition is a "leap".
+STATISTICS = [f"{move}_{count}" for move in (*MOVES, "leap") for count in ("tried", "accepted")]
 
 
-# The early reviews are Newton steps toward the posterior, and the last two average over it.
+class Window(NamedTuple):
+    """An adaptation window, at the end of which the proposals and the surrogate are refitted."""
+
+    end: float  # as a share of the warm-up
+    new_hessian: bool  # it is the slow part of fitting a surrogate
+    stationary: bool  # the burn-in is over, so the draws are averaged and no longer discounted
+
+
+# The early windows are Newton steps toward the posterior, and the last two average over it.
 SCHEDULE = (
-    Review(at=0.02, new_curvature=True, settled=False),
-    Review(at=0.05, new_curvature=False, settled=False),
-    Review(at=0.10, new_curvature=True, settled=False),
-    Review(at=0.16, new_curvature=False, settled=False),
-    Review(at=0.22, new_curvature=False, settled=False),
-    Review(at=0.30, new_curvature=True, settled=False),
-    Review(at=0.55, new_curvature=True, settled=True),
-    Review(at=0.85, new_curvature=True, settled=True),
+    Window(end=0.02, new_hessian=True, stationary=False),
+    Window(end=0.05, new_hessian=False, stationary=False),
+    Window(end=0.10, new_hessian=True, stationary=False),
+    Window(end=0.16, new_hessian=False, stationary=False),
+    Window(end=0.22, new_hessian=False, stationary=False),
+    Window(end=0.30, new_hessian=True, stationary=False),
+    Window(end=0.55, new_hessian=True, stationary=True),
+    Window(end=0.85, new_hessian=True, stationary=True),
 )
-_LONGEST_STAGE = np.diff([review.at for review in SCHEDULE]).max()
-# Lambda starts at this share of itself, so that chains part ways, and is whole at this progress.
-_WARM_START, _COOLED = 0.25, 0.15
-# Until this progress, a leap that lowers the risk is always taken.
-_ARRIVED = 0.3
-# An unsettled review keeps this share of what the chain has seen.
-_REMEMBERED = 0.25
-# The most draws kept for a review of the surrogate, and of the prospects.
-_SURROGATE_DRAWS, _PROSPECT_DRAWS = 45, 10
+_LONGEST_WINDOW = np.diff([window.end for window in SCHEDULE]).max()
+# Annealing disperses the chains: lambda starts at this share of its value, and reaches it after
+# this share of the warm-up.
+_ANNEAL_FROM, _ANNEAL_UNTIL = 0.25, 0.15
+# For this share of the warm-up, a surrogate transition that lowers the risk is always accepted.
+_GREEDY_UNTIL = 0.3
+# After each window of the burn-in, the counts of past draws are multiplied by this.
+_DISCOUNT = 0.25
+# The most draws of a window that are kept to fit the surrogate, and the informed proposal.
+_SURROGATE_DRAWS, _PROPOSAL_DRAWS = 45, 10
 
-# With fewer rows than this the exact risk is about as cheap as its surrogate. Between the two
-# counts, the surrogate is faithful enough only with a row for each term.
-_ROWS_TO_LEAP = (200, 1200)
-# Short of that, from so many rows on, it can cover a small model with so many terms a row.
-_ROWS_FOR_A_FEW, _TERMS_A_ROW = 100, 0.6
-# A review keeps whole draws, so this is not for tables of more terms than this.
-_WIDEST_TABLE = 100_000
+# With fewer rows than the first count, the exact risk is about as cheap as its surrogate. Between
+# the two, a surrogate of all covariates is accurate enough only with a row for each term.
+_SURROGATE_ROWS = (200, 1200)
+# Otherwise, from so many rows on, one of the likeliest covariates can have so many terms a row.
+_PARTIAL_SURROGATE_ROWS, _TERMS_A_ROW = 100, 0.6
+# A window keeps whole draws, so a design of more terms than this gets no such partial surrogate.
+_WIDEST_DESIGN = 100_000
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
-# The share of leaps that should be accepted, and how fast their length follows it.
-_LEAP_ACCEPTANCE, _LEAP_GAIN = 0.55, 0.5
-# Leaps of these lengths get this many jumps each: short ones mean that the surrogate is poor.
-_JUMPS_A_LEAP = (2.5, 6), (4, 0.3)
+# The target acceptance rate of surrogate transitions, and the step size that adapts their length.
+_TARGET_ACCEPTANCE, _LENGTH_GAIN = 0.55, 0.5
+# Transitions of these lengths get this many exact moves each: short ones mean a poor surrogate.
+_JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
-# How often to make each of the jumps' ATTEMPTS, when the focus holds none, half or all of a model.
+# The shares of the jumps' ATTEMPTS, when the often included covariates make up none, 45% or all of
+# a typical model.
 _SHARES = np.array(
     [
         [0.7, 0.12, 0.1, 0.06, 0.02],
@@ -73,34 +74,24 @@ _SHARES = np.array(
         [0.12, 0.03, 0.45, 0.3, 0.1],
     ]
 )
-# Shares of newcomers picked by their prospects, their visits, their own strength and the prior.
-_APPEAL = np.array([0.45, 0.25, 0.1, 0.2])
-# The focus holds at most so many covariates, and none that is included less often than this.
-_MOST_FOCUSED, _MINOR = 100, 0.03
-# Between rounds, the focus gets half its greatest share of the moves if it holds this many.
-_HANDFUL = 30
+# Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
+# marginal association with the outcome, and the prior.
+_BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
+# "Often included" are at most so many covariates, each with at least this inclusion.
+_MOST_FREQUENT, _LEAST_FREQUENT = 100, 0.03
 
 
 class Work(NamedTuple):
     """The moves of one draw."""
 
     jumps: int
-    leaps: int
-    leap_length: float
-    greedy: bool
+    transitions: int
+    walk_length: float  # the mean number of surrogate moves in a transition
+    greedy: bool = False
 
 
-class Lesson(NamedTuple):
-    """What the draws of all chains have shown."""
-
-    inclusion: np.ndarray
-    error: np.ndarray  # the Monte Carlo error of each inclusion
-    points: list[tuple[np.ndarray, np.ndarray]]  # some of the draws, if there are leaps
-    leaps_accepted: float  # their share, of late
-
-
-def _leaps_pay(target: Target) -> bool:
-    (least, most), design = _ROWS_TO_LEAP, target.design
+def _suits_full_surrogate(target: Target) -> bool:
+    (least, most), design = _SURROGATE_ROWS, target.design
     return design.codes.shape[1] >= max(least, min(design.start[-1], most))
 
 
@@ -108,170 +99,158 @@ def _leaps_pay(target: Target) -> bool:
 class Adaptation:
     """One chain's proposals, and the running sums that refine them."""
 
-    marginal: Prospects
-    visits: np.ndarray
+    marginal: InformedProposal
+    visits: np.ndarray  # for each covariate, the discounted number of draws that include it
     typical_size: float
     sure_size: float  # about how many covariates never leave
     proposals: Proposals = None  # type: ignore[assignment]
     surrogate: Surrogate | None = None
-    curvature: np.ndarray | None = None
-    window: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
-    leap_length: float = 4.0
-    observed: float = 0.0
+    hessian: np.ndarray | None = None
+    window: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)  # its draws so far
+    walk_length: float = 4.0
+    observed: float = 0.0  # the discounted number of draws
     iteration: int = 0
 
     @classmethod
     def start(cls, target: Target) -> Self:
-        """Aim at the covariates that are strongest on their own."""
-        marginal = marginal_prospects(target)
-        forced = float(target.forced.sum())
-        fresh = cls(marginal, np.zeros(marginal.chance.size), 10 + forced, forced)
-        fresh._aim(target, marginal)
+        """Propose the covariates that are strongest on their own."""
+        marginal, forced = marginal_proposal(target), float(target.forced.sum())
+        fresh = cls(marginal, np.zeros(marginal.weight.size), 10 + forced, forced)
+        fresh._adapt_proposals(target, marginal)
         return fresh
 
     def work(self, target: Target, effort: float) -> Work:
-        """Return enough moves to make one draw little like the last."""
+        """Return enough moves to make successive draws nearly independent."""
         (d, n), size = target.design.codes.shape, self.typical_size
-        # Bundles turn the crowd over, the sure ones need nudges, and some others should be tried.
-        nudges = min(25 * self.sure_size, 2400 + 5 * self.sure_size)
-        jumps = max(120 + 35 * math.sqrt(size) + nudges, min(5 * d, 250 + d / 30))
-        leaps, members = 0.0, d
+        # The terms are for replacing the covariates that come and go, for updating the blocks that
+        # never leave, and for trying some of the excluded covariates.
+        updates = min(25 * self.sure_size, 2400 + 5 * self.sure_size)
+        jumps = max(120 + 35 * math.sqrt(size) + updates, min(5 * d, 250 + d / 30))
+        transitions, members = 0.0, d
         if self.surrogate is not None:
             members = self.surrogate.members.size
-            leaps = 1 + 1500 / n + min(3 * min(members, 4 + 2 * size) / self.leap_length, 25)
+            transitions = 1 + 1500 / n + min(3 * min(members, 4 + 2 * size) / self.walk_length, 25)
         if members < d:
             # Only jumps reach the covariates that the surrogate lacks.
-            trusted = float(np.interp(self.leap_length, _JUMPS_A_LEAP[0], (1, 0.35)))
-            jumps *= min(max(320 / n, 0.1), trusted)
-        elif self.surrogate is not None or _leaps_pay(target):
-            beside = leaps * float(np.interp(self.leap_length, *_JUMPS_A_LEAP))
-            # A few more are a safeguard, while they are cheap.
+            share = float(np.interp(self.walk_length, _JUMPS_A_TRANSITION[0], (1, 0.35)))
+            jumps *= min(max(320 / n, 0.1), share)
+        elif self.surrogate is not None or _suits_full_surrogate(target):
+            beside = transitions * float(np.interp(self.walk_length, *_JUMPS_A_TRANSITION))
+            # A few more guard against a poor surrogate, while they are cheap.
             jumps = min(jumps, (beside or 10 * size) + min(2 + 2e3 / n, 1.2e4 / n))
-        return Work(math.ceil(effort * jumps), math.ceil(effort * leaps), self.leap_length, False)
+        return Work(math.ceil(effort * jumps), math.ceil(effort * transitions), self.walk_length)
 
     def move(self, position: Position, work: Work, rng: np.random.Generator) -> np.ndarray:
-        """Jump, then leap. Returns a row for each of `ALL_MOVES`: those tried, and accepted."""
-        tally, state, dice = np.zeros((len(ALL_MOVES), 2), np.int64), position.boxed(), boxed(rng)
-        jump(state, self.proposals, work.jumps, tally, dice)
+        """Make jumps, then surrogate transitions. Returns the `STATISTICS`, a row for each move."""
+        counts = np.zeros((len(MOVES) + 1, 2), np.int64)
+        state, generator = position.boxed(), boxed(rng)
+        jump(state, self.proposals, work.jumps, counts, generator)
         if self.surrogate is not None:
             position.stale = True
-            accepted = leap(state, self.surrogate, work.leap_length, work.leaps, work.greedy, dice)
-            tally[-1] = work.leaps, accepted
-        return tally
+            plan = work.walk_length, work.transitions, work.greedy
+            accepted = surrogate_transition(state, self.surrogate, *plan, generator)
+            counts[-1] = work.transitions, accepted
+        return counts
 
     def warm_up(
         self, position: Position, effort: float, length: int, rng: np.random.Generator
     ) -> np.ndarray:
-        """Make the next of `length` warm-up draws as `move` does, and learn from it."""
+        """Make the next of `length` warm-up draws as `move` does, and adapt to it."""
         self.iteration += 1
         progress, target = self.iteration / length, position.target
-        position.heat(target.pair_cost * np.interp(progress, (0, _COOLED), (_WARM_START, 1)))
-        work = self.work(target, effort)._replace(greedy=progress < _ARRIVED)
-        tally = self.move(position, work, rng)
-        position.heat(target.pair_cost)
+        work = self.work(target, effort)._replace(greedy=progress < _GREEDY_UNTIL)
+        try:
+            if progress < _ANNEAL_UNTIL:
+                share = np.interp(progress, (0, _ANNEAL_UNTIL), (_ANNEAL_FROM, 1))
+                position.set_target(target._replace(pair_cost=float(target.pair_cost * share)))
+            counts = self.move(position, work, rng)
+        finally:
+            position.set_target(target)
         if self.surrogate is not None:
-            self._lengthen(tally[-1, 1] / tally[-1, 0] - _LEAP_ACCEPTANCE)
+            self.adapt_walk_length(counts[-1, 1] / counts[-1, 0])
         self._observe(target, position.included, position.theta, length)
-        if due := [x for x in SCHEDULE if math.ceil(x.at * length) == self.iteration]:
-            self._review(target, due[-1])
-        return tally
+        if due := [x for x in SCHEDULE if math.ceil(x.end * length) == self.iteration]:
+            self._end_window(target, due[-1])
+        return counts
 
     def _observe(
         self, target: Target, included: np.ndarray, theta: np.ndarray, length: int
     ) -> None:
         self.observed += 1
         self.visits += included
-        wanted = _SURROGATE_DRAWS if self._room(target) else _PROSPECT_DRAWS
-        if self.iteration % math.ceil(_LONGEST_STAGE * length / wanted) == 0:
+        wanted = _SURROGATE_DRAWS if self._surrogate_terms(target) else _PROPOSAL_DRAWS
+        if self.iteration % math.ceil(_LONGEST_WINDOW * length / wanted) == 0:
             self.window.append((included.copy(), theta.copy()))
-        if self.iteration > math.ceil(SCHEDULE[-1].at * length):
+        if self.iteration > math.ceil(SCHEDULE[-1].end * length):
             self.window = []
 
-    def _review(self, target: Target, review: Review) -> None:
+    def _end_window(self, target: Target, window: Window) -> None:
         inclusion = self.visits / self.observed
         self.typical_size = max(float(inclusion.sum()), 1.0)
         self.sure_size = float(np.sum(inclusion**4))
         covered = self.surrogate is not None and self.surrogate.members.size == inclusion.size
-        prospects = None
-        if review.settled and not covered:
-            few = self.window[:: 1 + len(self.window) // (_PROSPECT_DRAWS + 1)]
-            prospects = conditional_prospects(target, few)
-        self._aim(target, prospects or self.marginal)
-        if not self._room(target):
+        informed = None
+        if window.stationary and not covered:
+            few = self.window[:: 1 + len(self.window) // (_PROPOSAL_DRAWS + 1)]
+            informed = conditional_proposal(target, few)
+        self._adapt_proposals(target, informed or self.marginal)
+        if not self._surrogate_terms(target):
             self.surrogate = None
         elif self.window:
-            self._refit(target, inclusion, review)
+            self.refit_surrogate(target, inclusion, window)
         self.window = []
-        if not review.settled:
-            self.observed *= _REMEMBERED
-            self.visits *= _REMEMBERED
+        if not window.stationary:
+            self.observed *= _DISCOUNT
+            self.visits *= _DISCOUNT
 
-    def _aim(self, target: Target, prospects: Prospects) -> None:
-        """Blend the visits so far with the prospects, which cover every covariate."""
-        inclusion, alone = self.visits / (self.observed or 1.0), self.marginal.chance
+    def _adapt_proposals(self, target: Target, informed: InformedProposal) -> None:
+        """Mix the inclusion so far with the informed proposal, which covers every covariate."""
+        inclusion, alone = self.visits / (self.observed or 1.0), self.marginal.weight
         weight = np.exp(target.log_weight - target.log_weight.max())
-        parts = prospects.chance, np.minimum(inclusion, 0.5), alone, weight + weight.mean() / 4
-        appeal = np.dot(_APPEAL, [part / max(part.sum(), 1e-300) for part in parts])
+        parts = informed.weight, np.minimum(inclusion, 0.5), alone, weight + weight.mean() / 4
+        birth = np.dot(_BIRTH_MIXTURE, [part / max(part.sum(), 1e-300) for part in parts])
 
-        crowd = max(_MINOR, np.sort(inclusion)[:-_MOST_FOCUSED].max(initial=0))
-        major = (inclusion > crowd) * (inclusion - _MINOR)
-        focus = alone**2 / np.sum(alone**2) + 2 * major * (1.1 - inclusion)
-        # A large model has no leading few, and needs the moves for its crowd.
-        leading = (np.sum(major * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
-        sd = np.sqrt(np.minimum(prospects.variance, 2.0))
-        self._propose(leading, appeal, focus, prospects.mean, sd)
+        least = max(_LEAST_FREQUENT, np.sort(inclusion)[:-_MOST_FREQUENT].max(initial=0))
+        frequent = (inclusion > least) * (inclusion - _LEAST_FREQUENT)
+        toggle = alone**2 / np.sum(alone**2) + 2 * frequent * (1.1 - inclusion)
+        share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
+        sd = np.sqrt(np.minimum(informed.variance, 2.0))
+        self.set_proposals(share, birth, toggle, informed.mean, sd)
 
-    def _propose(self, leading: float, *aims: np.ndarray) -> None:
-        shares = np.array([np.interp(leading, (0, 0.45, 1), column) for column in _SHARES.T])
-        # A model's size wanders by about the root of its crowd, and a bundle is a part of that.
-        bundle = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
-        self.proposals = make_proposals(shares, bundle, *aims)
+    def set_proposals(self, concentration: float, *distributions: np.ndarray) -> None:
+        """`concentration` is the share of a typical model that is in often included covariates."""
+        shares = np.array([np.interp(concentration, (0, 0.45, 1), x) for x in _SHARES.T])
+        # The model size has a standard deviation near the root of the number of covariates that
+        # come and go. A birth or death changes it by a fraction of that.
+        batch = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
+        self.proposals = make_proposals(shares, batch, *distributions)
 
-    @classmethod
-    def pooled(cls, target: Target, chains: list[Self], lesson: Lesson) -> Self:
-        """Merge the chains' proposals, and turn them to where the Monte Carlo error lies."""
-        aims = [(np.exp(x.proposals.log_appeal), x.proposals.mean, x.proposals.sd) for x in chains]
-        appeal, mean, sd = (np.mean(own, axis=0) for own in zip(*aims, strict=True))
-        length = math.exp(np.mean([math.log(x.leap_length) for x in chains]))
-        new = replace(chains[0], window=lesson.points, leap_length=length)
-        odds = np.minimum(lesson.inclusion / (1.05 - lesson.inclusion), 1) + 1e-9
-        focus = (lesson.error / (lesson.error.max() or 1.0)) ** 4 + 1e-9
-        leading = 0.6 / (1 + focus.sum() / _HANDFUL)
-        new._propose(leading, appeal + odds / odds.sum(), focus, mean, sd)
-        if lesson.points:
-            new._refit(target, lesson.inclusion, SCHEDULE[-1])
-        if surrogate := new.surrogate:
-            # A round's share is far surer than one draw's, so it counts as several.
-            new._lengthen(4 * (lesson.leaps_accepted - _LEAP_ACCEPTANCE))
-            usual, own = np.diff(surrogate.lottery.cumulative, prepend=0), focus[surrogate.members]
-            new.surrogate = surrogate._replace(lottery=make_lottery(2 * usual + own / own.sum()))
-        return replace(new, window=[])
-
-    def _lengthen(self, excess: float) -> None:
-        """Follow the share of leaps that were accepted, less the share that should be."""
+    def adapt_walk_length(self, acceptance: float, weight: float = 1.0) -> None:
+        """Take a Robbins-Monro step in the log of the length, toward the target acceptance rate."""
         longest = 2.0 * self.surrogate.members.size if self.surrogate else 1.0
-        self.leap_length = min(max(self.leap_length * math.exp(_LEAP_GAIN * excess), 1.0), longest)
+        step = _LENGTH_GAIN * (weight * (acceptance - _TARGET_ACCEPTANCE))
+        self.walk_length = min(max(self.walk_length * math.exp(step), 1.0), longest)
 
-    def _room(self, target: Target) -> int:
-        """How many terms the surrogate may have. It needs twice a typical model's."""
-        if _leaps_pay(target):
+    def _surrogate_terms(self, target: Target) -> int:
+        """How many terms the surrogate may have: none, unless twice a typical model's fit in."""
+        if _suits_full_surrogate(target):
             return _MOST_TERMS
         (d, n), terms = target.design.codes.shape, target.design.start[-1]
-        room = min(int(_TERMS_A_ROW * n), _MOST_TERMS)
-        fits = room >= 2 * self.typical_size * terms / d
-        return room if fits and n >= _ROWS_FOR_A_FEW and terms <= _WIDEST_TABLE else 0
+        most = min(int(_TERMS_A_ROW * n), _MOST_TERMS)
+        fits = most >= 2 * self.typical_size * terms / d
+        return most if fits and n >= _PARTIAL_SURROGATE_ROWS and terms <= _WIDEST_DESIGN else 0
 
-    def _refit(self, target: Target, inclusion: np.ndarray, review: Review) -> None:
-        if review.new_curvature or self.surrogate is None:
-            widths, curvature = np.diff(target.design.start), None
-            best = np.argsort(-(inclusion + np.exp(self.proposals.log_appeal)), kind="stable")
+    def refit_surrogate(self, target: Target, inclusion: np.ndarray, window: Window) -> None:
+        if window.new_hessian or self.surrogate is None:
+            widths, hessian = np.diff(target.design.start), None
+            best = np.argsort(-(inclusion + np.exp(self.proposals.log_birth)), kind="stable")
             best = best[widths[best] <= _WIDEST_BLOCK]
-            members = np.sort(best[np.cumsum(widths[best]) <= self._room(target)])
+            members = np.sort(best[np.cumsum(widths[best]) <= self._surrogate_terms(target)])
         else:
-            members, curvature = self.surrogate.members, self.curvature
+            members, hessian = self.surrogate.members, self.hessian
         if members.size:
-            draws = self.window if review.settled else self.window[-2:]
-            # A short warm-up can miss a strong covariate, which a rival was standing in for.
-            hoped = np.maximum(inclusion, self.marginal.chance)
-            fitted = fit_surrogate(target, members, draws, hoped, curvature, review.settled)
-            self.surrogate, self.curvature = fitted or (None, None)
+            draws = self.window if window.stationary else self.window[-2:]
+            # A short warm-up can miss a strong covariate while a correlated one is in its place.
+            likely = np.maximum(inclusion, self.marginal.weight)
+            fitted = fit_surrogate(target, members, draws, likely, hessian, window.stationary)
+            self.surrogate, self.hessian = fitted or (None, None)

@@ -1,13 +1,14 @@
-"""Jumps between models.
+"""Metropolis-Hastings moves between models, on the exact risk.
 
-A birth adds covariates with coefficients from their own proposals, a death drops some, and a swap
-does both. In a large model each covariate matters little, so these move a bundle at a time. An
-exchange trades two covariates' indicators and coefficients, so that a rival can take over a leading
-part at once. A nudge perturbs or redraws a block. Each is a Metropolis-Hastings move on the exact
-risk, whatever the proposals are.
+- A birth adds covariates with coefficients from an informed proposal, a death drops some, and a
+  swap does both. In a large model each covariate matters little, so several go in one move.
+- An exchange trades two covariates' indicators and coefficients, so that a correlated covariate can
+  replace one with a large effect in a single move.
+- An update, called "nudge" in the sampler statistics, is a random-walk or independence proposal for
+  one included block.
 
-Most included covariates come and go quickly, and the Monte Carlo error lies with a few that do
-not. So some moves range over all covariates, and the others keep to those few: the focus.
+Most of the Monte Carlo error lies with a few covariates that enter and leave rarely. Toggles (a
+birth or death of a given covariate) and exchanges pick mostly from those.
 """
 
 import math
@@ -15,53 +16,54 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._design.score import terms_of
 from .._support.compile import Box, helper, kernel
-from .chance import (
-    STRIDE,
-    Lottery,
+from .state import MOST_CHANGED, State, Target, discordance_limit, try_blocks
+from .variates import (
+    GOLDEN_STEP,
+    Categorical,
+    categorical_quantile,
+    draw_categorical,
+    draw_index,
     draw_slab,
     log_spherical_ratio,
-    make_lottery,
-    pick,
-    pick_weighted,
+    make_categorical,
     sum_of_squares,
-    winner,
 )
-from .state import MOST_CHANGED, Chain, Target, discordance_limit, terms_of, try_drafts
 
 MOVES = ("birth", "death", "swap", "exchange", "nudge")
-_BIRTH, _DEATH, _SWAP, _EXCHANGE, _NUDGE, _NOTHING = range(6)
-# The ways to attempt them. The last two pick from the focus.
+_BIRTH, _DEATH, _SWAP, _EXCHANGE, _UPDATE, _NOTHING = range(6)
+# The ways to choose a move and its covariates. The last two pick by `Proposals.toggle`.
 ATTEMPTS = ("birth or death", "swap", "nudge", "toggle", "exchange")
-_RESIZE, _REPLACE, _NUDGE_ANY, _TOGGLE, _TRADE = range(5)
-# The share of nudges that take a step, where the others redraw the block.
-_STEPPING = 0.6
+_RESIZE, _REPLACE, _UPDATE_ANY, _TOGGLE, _EXCHANGE_ANY = range(5)
+# The share of updates that are random-walk steps; the others are independence proposals.
+_RANDOM_WALK_SHARE = 0.6
 
 
 class Proposals(NamedTuple):
-    """Where the moves aim."""
+    """The proposal distributions of the moves."""
 
-    attempt: Lottery  # picks one of ATTEMPTS
-    appeal: Lottery  # picks a newcomer
-    log_appeal: np.ndarray
-    focus: Lottery
+    attempt: Categorical  # picks one of ATTEMPTS
+    birth: Categorical  # picks a covariate to add
+    log_birth: np.ndarray  # the logs of those probabilities
+    toggle: Categorical  # picks a covariate to toggle or exchange
     mean: np.ndarray  # by term; a new block is mean + sd * a draw from the slab
     sd: np.ndarray
     log_sd: np.ndarray
-    bundle: int  # the most covariates that come, or go, at once
+    batch: int  # the most covariates that come, or go, at once
 
 
 def make_proposals(
     shares: np.ndarray,
-    bundle: int,
-    appeal: np.ndarray,
-    focus: np.ndarray,
+    batch: int,
+    birth: np.ndarray,
+    toggle: np.ndarray,
     mean: np.ndarray,
     sd: np.ndarray,
 ) -> Proposals:
-    picks = make_lottery(shares), make_lottery(appeal), np.log(appeal / appeal.sum())
-    bundle = min(bundle, MOST_CHANGED // 2)
-    return Proposals(*picks, make_lottery(focus), mean, sd, np.log(sd), bundle)
+    picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
+    batch = min(batch, MOST_CHANGED // 2)
+    return Proposals(*picks, make_categorical(toggle), mean, sd, np.log(sd), batch)
 
 
 @helper
@@ -76,31 +78,33 @@ def _log_importance(block: np.ndarray, first: int, proposals: Proposals, df: flo
 
 
 @helper
-def _draft_step(
-    target: Target, chain: Chain, proposals: Proposals, j: int, rng: np.random.Generator
+def _propose_random_walk(
+    target: Target, state: State, proposals: Proposals, j: int, rng: np.random.Generator
 ) -> float:
     """Perturb a block, and return the log ratio of the slab's densities."""
-    block, first = chain.theta[terms_of(target.design.start, j)], target.design.start[j]
-    draft, stride = chain.drafts[0, : block.size], 0.2 + 1.2 * rng.random()
+    block, first = state.theta[terms_of(target.design.start, j)], target.design.start[j]
+    proposal, step_size = state.proposed[0, : block.size], 0.2 + 1.2 * rng.random()
     for t in range(block.size):
-        draft[t] = block[t] + stride * proposals.sd[first + t] * rng.standard_normal()
-    return log_spherical_ratio(sum_of_squares(draft), sum_of_squares(block), block.size, target.df)
+        proposal[t] = block[t] + step_size * proposals.sd[first + t] * rng.standard_normal()
+    return log_spherical_ratio(
+        sum_of_squares(proposal), sum_of_squares(block), block.size, target.df
+    )
 
 
 @helper
-def _draft_exchange(target: Target, chain: Chain, mean: np.ndarray) -> None:
-    """Trade two blocks, turning round the terms that tend to act in opposite directions."""
-    start, a, b = target.design.start, chain.changed[0], chain.changed[1]
+def _propose_exchange(target: Target, state: State, mean: np.ndarray) -> None:
+    """Trade two blocks, changing the sign of each term whose proposal means differ in sign."""
+    start, a, b = target.design.start, state.changed[0], state.changed[1]
     for t in range(start[a + 1] - start[a]):
         i, j = start[a] + t, start[b] + t
         sign = -1.0 if (mean[i] < 0) != (mean[j] < 0) else 1.0
-        chain.drafts[0, t], chain.drafts[1, t] = sign * chain.theta[j], sign * chain.theta[i]
+        state.proposed[0, t], state.proposed[1, t] = sign * state.theta[j], sign * state.theta[i]
 
 
 @helper
-def _draft_afresh(
+def _propose_independent(
     target: Target,
-    chain: Chain,
+    state: State,
     proposals: Proposals,
     leaving: int,
     changes: int,
@@ -109,39 +113,43 @@ def _draft_afresh(
     """Drop the present blocks, and draw the new ones from their proposals; return the log ratio."""
     start, df, log_ratio = target.design.start, target.df, 0.0
     for i in range(changes):
-        j = chain.changed[i]
-        block, first = chain.theta[terms_of(start, j)], start[j]
-        if chain.included[j]:
+        j = state.changed[i]
+        block, first = state.theta[terms_of(start, j)], start[j]
+        if state.included[j]:
             log_ratio -= _log_importance(block, first, proposals, df)
         if i >= leaving:
-            draft = chain.drafts[i, : block.size]
-            draw_slab(draft, df, rng)
-            for t in range(draft.size):
-                draft[t] = proposals.mean[first + t] + proposals.sd[first + t] * draft[t]
-            log_ratio += _log_importance(draft, first, proposals, df)
+            proposal = state.proposed[i, : block.size]
+            draw_slab(proposal, df, rng)
+            for t in range(proposal.size):
+                proposal[t] = proposals.mean[first + t] + proposals.sd[first + t] * proposal[t]
+            log_ratio += _log_importance(proposal, first, proposals, df)
     return log_ratio
 
 
 @helper
-def _choose_bundle(
-    chain: Chain, proposals: Proposals, attempt: int, rng: np.random.Generator
+def _choose_batch(
+    state: State, proposals: Proposals, attempt: int, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
     """As `_choose`, for a birth, death or swap. The picks are independent, and a repeat fails."""
-    k, changed, log_ratio = chain.size[0], chain.changed, 0.0
+    k, changed, log_ratio = state.size[0], state.changed, 0.0
     move = _SWAP if attempt == _REPLACE else _BIRTH if rng.random() < 0.5 else _DEATH
-    bundle = 1 + int(proposals.bundle * rng.random() ** 2)
-    leaving, coming = bundle * (move != _BIRTH), bundle * (move != _DEATH)
+    batch = 1 + int(proposals.batch * rng.random() ** 2)
+    leaving, coming = batch * (move != _BIRTH), batch * (move != _DEATH)
     if leaving > k:
         return _NOTHING, 0, 0, 0.0
     for i in range(leaving + coming):
-        j = chain.active[pick(rng, k)] if i < leaving else pick_weighted(proposals.appeal, rng)
-        fails = i >= leaving and chain.included[j] > 0
+        j = (
+            state.active[draw_index(rng, k)]
+            if i < leaving
+            else draw_categorical(proposals.birth, rng)
+        )
+        fails = i >= leaving and state.included[j] > 0
         for earlier in range(i):
             fails |= changed[earlier] == j
         if fails:
             return _NOTHING, 0, 0, 0.0
         changed[i] = j
-        log_ratio += proposals.log_appeal[j] if i < leaving else -proposals.log_appeal[j]
+        log_ratio += proposals.log_birth[j] if i < leaving else -proposals.log_birth[j]
     if move != _SWAP:
         log_ratio += (leaving - coming) * math.log(k + coming)
     return move, leaving, leaving + coming, log_ratio
@@ -149,71 +157,74 @@ def _choose_bundle(
 
 @helper
 def _choose(
-    chain: Chain, proposals: Proposals, attempt: int, ticket: float, rng: np.random.Generator
+    state: State, proposals: Proposals, attempt: int, uniform: float, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
-    """Pick a move, and list its covariates in `chain.changed`.
+    """Pick a move, and list its covariates in `state.changed`.
 
-    Returns the move, how many leave, how many change, and the log odds of picking the way back.
+    Returns the move, how many covariates leave, how many change, and the log ratio of the
+    probabilities of picking the reverse move and this one.
     """
-    included, changed = chain.included, chain.changed
+    included, changed = state.included, state.changed
     if attempt in (_RESIZE, _REPLACE):
-        return _choose_bundle(chain, proposals, attempt, rng)
-    if attempt == _NUDGE_ANY:
-        changed[0] = chain.active[pick(rng, chain.size[0])]
-        return (_NUDGE if chain.size[0] else _NOTHING), 0, 1, 0.0
+        return _choose_batch(state, proposals, attempt, rng)
+    if attempt == _UPDATE_ANY:
+        changed[0] = state.active[draw_index(rng, state.size[0])]
+        return (_UPDATE if state.size[0] else _NOTHING), 0, 1, 0.0
     if attempt == _TOGGLE:
-        j = changed[0] = winner(proposals.focus, ticket)
+        j = changed[0] = categorical_quantile(proposals.toggle, uniform)
         return (_DEATH, 1, 1, 0.0) if included[j] else (_BIRTH, 0, 1, 0.0)
-    a, b = pick_weighted(proposals.focus, rng), pick_weighted(proposals.focus, rng)
+    a, b = draw_categorical(proposals.toggle, rng), draw_categorical(proposals.toggle, rng)
     a, b = changed[0], changed[1] = (a, b) if included[a] else (b, a)
     return (_EXCHANGE if included[a] and a != b else _NOTHING), 1 - included[b], 2, 0.0
 
 
 @helper
-def _log_prior_ratio(target: Target, chain: Chain, leaving: int, changes: int) -> float:
-    """For the model alone."""
-    size, log_ratio = chain.size[0] - leaving, 0.0
+def _log_prior_ratio(target: Target, state: State, leaving: int, changes: int) -> float:
+    """The log ratio of the prior probabilities of the proposed model and the present one."""
+    size, log_ratio = state.size[0] - leaving, 0.0
     for i in range(changes):
-        j = chain.changed[i]
+        j = state.changed[i]
         if i < leaving:
             log_ratio -= np.inf if target.forced[j] else target.log_weight[j]
-        elif not chain.included[j]:
+        elif not state.included[j]:
             size, log_ratio = size + 1, log_ratio + target.log_weight[j]
-    return log_ratio + target.log_size[size] - target.log_size[chain.size[0]]
+    return log_ratio + target.log_size[size] - target.log_size[state.size[0]]
 
 
 @helper
-def _redraw_departed(target: Target, chain: Chain, count: int, rng: np.random.Generator) -> None:
-    for j in chain.changed[:count]:
-        draw_slab(chain.theta[terms_of(target.design.start, j)], target.df, rng)
+def _redraw_departed(target: Target, state: State, count: int, rng: np.random.Generator) -> None:
+    for j in state.changed[:count]:
+        draw_slab(state.theta[terms_of(target.design.start, j)], target.df, rng)
 
 
 @kernel
-def jump(position: Box, proposals: Proposals, attempts: int, tally: np.ndarray, dice: Box) -> None:
-    """Attempt moves, counting in a row of `tally` for each of MOVES those tried and accepted."""
-    (target, chain), rng = position.value, dice.value
-    start, changed, ticket = target.design.start, chain.changed, rng.random()
+def jump(
+    position: Box, proposals: Proposals, attempts: int, counts: np.ndarray, generator: Box
+) -> None:
+    """Attempt moves, counting in a row of `counts` for each of MOVES those tried and accepted."""
+    (target, state), rng = position.value, generator.value
+    start, changed, uniform = target.design.start, state.changed, rng.random()
     for _ in range(attempts):
-        attempt = pick_weighted(proposals.attempt, rng)
+        attempt = draw_categorical(proposals.attempt, rng)
         if attempt == _TOGGLE:
-            ticket += STRIDE - (ticket >= 1 - STRIDE)
-        move, leaving, changes, log_ratio = _choose(chain, proposals, attempt, ticket, rng)
+            uniform += GOLDEN_STEP - (uniform >= 1 - GOLDEN_STEP)
+        move, leaving, changes, log_ratio = _choose(state, proposals, attempt, uniform, rng)
         if move == _NOTHING:
             continue
-        log_ratio += _log_prior_ratio(target, chain, leaving, changes)
+        log_ratio += _log_prior_ratio(target, state, leaving, changes)
         if log_ratio == -np.inf:
             continue
         if move == _EXCHANGE:
             a, b = changed[0], changed[1]
             if start[a + 1] - start[a] != start[b + 1] - start[b]:
                 continue
-            _draft_exchange(target, chain, proposals.mean)
-        elif move == _NUDGE and rng.random() < _STEPPING:
-            log_ratio += _draft_step(target, chain, proposals, changed[0], rng)
+            _propose_exchange(target, state, proposals.mean)
+        elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
+            log_ratio += _propose_random_walk(target, state, proposals, changed[0], rng)
         else:
-            log_ratio += _draft_afresh(target, chain, proposals, leaving, changes, rng)
-        limit = discordance_limit(target, chain, log_ratio, rng)
-        moved = limit >= 0 and try_drafts(target, chain, leaving, changes, limit)
-        _redraw_departed(target, chain, leaving * moved, rng)
-        tally[move, 0] += 1
-        tally[move, 1] += moved
+            log_ratio += _propose_independent(target, state, proposals, leaving, changes, rng)
+        limit = discordance_limit(target, state, log_ratio, rng)
+        moved = limit >= 0 and try_blocks(target, state, leaving, changes, limit)
+        _redraw_departed(target, state, leaving * moved, rng)
+        counts[move, 0] += 1
+        counts[move, 1] += moved

@@ -1,26 +1,27 @@
-"""Moves within a model: slice moves and turns of blocks, and a draw of the length."""
+"""Moves within a model: elliptical slice sampling, rotations of a block, and a change of scale."""
 
 import math
 
 import numpy as np
 
+from .._design.score import terms_of
 from .._support.compile import Box, boxed, helper, kernel
-from .chance import draw_scale, draw_slab, pick, sum_of_squares
 from .state import (
-    Chain,
     Position,
+    State,
     Target,
     discordance_limit,
     draw_length,
     list_active,
     rescale,
-    terms_of,
-    try_drafts,
+    try_blocks,
 )
+from .variates import draw_index, draw_scale, draw_slab, sum_of_squares
 
-# For each draw: the most turns and slice moves. Many rows make a move dear, so their numbers times
-# the rows also stay within the second of each. A part of a turn counts as one.
-_TURNS, _SLICES = (4, 6000), (4, 500)
+# A draw makes min(a, b / n) moves of each kind, for these (a, b), since a move's cost grows with n.
+_ROTATIONS, _SLICES = (4, 6000), (4, 500)
+# Excluded blocks are independent of all else, so only this many are redrawn for each draw.
+_MOST_REDRAWN = 200
 
 
 def move_coefficients(
@@ -30,46 +31,46 @@ def move_coefficients(
 
     Returns the slice moves' evaluations, and the final score's discordance and standard deviation.
     """
-    n, dice = position.chain.score.size, boxed(rng)
-    turns, slices = (effort * min(most, rows / n) for most, rows in (_TURNS, _SLICES))
-    _stretch(position.boxed(fresh=False), dice)
+    n, generator = position.state.score.size, boxed(rng)
+    rotations, slices = (effort * min(most, rows / n) for most, rows in (_ROTATIONS, _SLICES))
+    _redraw_length(position.boxed(fresh=False), generator)
     position.stale = True
-    return turn_and_slice(position.boxed(), math.ceil(turns), float(slices), dice)
+    return rotate_and_slice(position.boxed(), math.ceil(rotations), float(slices), generator)
 
 
 @kernel
-def _stretch(position: Box, dice: Box) -> None:
-    target, chain = position.value
-    list_active(chain)
-    rescale(target, chain, draw_length(target, chain, 1.0, dice.value))
+def _redraw_length(position: Box, generator: Box) -> None:
+    target, state = position.value
+    list_active(state)
+    rescale(target, state, draw_length(target, state, 1.0, generator.value))
 
 
 @helper
-def _draft_turn(target: Target, chain: Chain, rng: np.random.Generator) -> int:
-    """Turn one block, keeping its length, by whose square it is picked; return its covariate.
+def _propose_rotation(target: Target, state: State, rng: np.random.Generator) -> int:
+    """Rotate one block, picked in proportion to its squared length; return its covariate.
 
     When one covariate dominates, only this move changes the shape of its effect quickly.
     """
-    total, j, square = 0.0, chain.active[0], 0.0
-    for candidate in chain.active[: chain.size[0]]:
-        own = sum_of_squares(chain.theta[terms_of(target.design.start, candidate)])
+    total, j, square = 0.0, state.active[0], 0.0
+    for candidate in state.active[: state.size[0]]:
+        own = sum_of_squares(state.theta[terms_of(target.design.start, candidate)])
         total += own
         if rng.random() * total < own:
             j, square = candidate, own
-    block = chain.theta[terms_of(target.design.start, j)]
-    draft = chain.drafts[0, : block.size]
-    # How far a block can go is unknown, so the stride ranges widely.
-    stride = math.sqrt(square) * math.exp(-1 - 3 * rng.random())
+    block = state.theta[terms_of(target.design.start, j)]
+    proposal = state.proposed[0, : block.size]
+    # The best step size is unknown, so it is drawn from a log-uniform range.
+    step_size = math.sqrt(square) * math.exp(-1 - 3 * rng.random())
     for t in range(block.size):
-        draft[t] = block[t] + stride * rng.standard_normal()
-    factor = math.sqrt(square / sum_of_squares(draft)) if square else 0.0
+        proposal[t] = block[t] + step_size * rng.standard_normal()
+    factor = math.sqrt(square / sum_of_squares(proposal)) if square else 0.0
     for t in range(block.size):
-        draft[t] *= factor
+        proposal[t] *= factor
     return j
 
 
 @helper
-def _spread(score: np.ndarray) -> float:
+def _standard_deviation(score: np.ndarray) -> float:
     total, square = 0.0, 0.0
     for i in range(score.size):
         total += score[i] - score[0]
@@ -78,44 +79,46 @@ def _spread(score: np.ndarray) -> float:
 
 
 @kernel
-def turn_and_slice(position: Box, turns: int, slices: float, dice: Box) -> tuple[int, float, float]:
-    """A slice move is that of Murray, Adams and MacKay (2010), on a random included block.
+def rotate_and_slice(
+    position: Box, rotations: int, slices: float, generator: Box
+) -> tuple[int, float, float]:
+    """Make rotations, and then elliptical slice moves (Murray, Adams and MacKay, 2010).
 
-    It needs no tuning and is never rejected.
+    A slice move updates a random included block. It needs no tuning and is never rejected.
     """
-    (target, chain), rng = position.value, dice.value
-    drafts, evaluations = chain.drafts, 0
-    for _ in range(turns if chain.size[0] else 0):
-        chain.changed[0] = _draft_turn(target, chain, rng)
-        try_drafts(target, chain, 0, 1, discordance_limit(target, chain, 0.0, rng))
-    for _ in range(int(slices + rng.random()) if chain.size[0] else 0):
-        j = chain.changed[0] = chain.active[pick(rng, chain.size[0])]
-        block = chain.theta[terms_of(target.design.start, j)]
+    (target, state), rng = position.value, generator.value
+    proposed, evaluations = state.proposed, 0
+    for _ in range(rotations if state.size[0] else 0):
+        state.changed[0] = _propose_rotation(target, state, rng)
+        try_blocks(target, state, 0, 1, discordance_limit(target, state, 0.0, rng))
+    for _ in range(int(slices + rng.random()) if state.size[0] else 0):
+        j = state.changed[0] = state.active[draw_index(rng, state.size[0])]
+        block = state.theta[terms_of(target.design.start, j)]
         scale = draw_scale(sum_of_squares(block), block.size, target.df, rng)
         for t in range(block.size):
-            drafts[1, t] = scale * rng.standard_normal()
-        limit = discordance_limit(target, chain, 0.0, rng)
+            proposed[1, t] = scale * rng.standard_normal()
+        limit = discordance_limit(target, state, 0.0, rng)
         angle = 2 * math.pi * rng.random()
         low, high = angle - 2 * math.pi, angle
         # The bracket closes on the current block, which is within the limit.
         while high - low > 1e-12:
             for t in range(block.size):
-                drafts[0, t] = block[t] * math.cos(angle) + drafts[1, t] * math.sin(angle)
+                proposed[0, t] = block[t] * math.cos(angle) + proposed[1, t] * math.sin(angle)
             evaluations += 1
-            if try_drafts(target, chain, 0, 1, limit):
+            if try_blocks(target, state, 0, 1, limit):
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()
-    return evaluations, chain.discordant[0], _spread(chain.score)
+    return evaluations, state.discordant[0], _standard_deviation(state.score)
 
 
 @kernel
-def redraw_excluded(position: Box, count: int, dice: Box) -> None:
-    """Draw from the prior the excluded blocks among `count` neighbouring covariates."""
-    (target, chain), rng = position.value, dice.value
-    d = chain.included.size
-    first = pick(rng, d)
-    for place in range(first, first + min(count, d)):
+def redraw_excluded(position: Box, generator: Box) -> None:
+    """Draw from the prior the excluded blocks in a random run of covariates."""
+    (target, state), rng = position.value, generator.value
+    d = state.included.size
+    first = draw_index(rng, d)
+    for place in range(first, first + min(_MOST_REDRAWN, d)):
         j = place - d * (place >= d)
-        if not chain.included[j]:
-            draw_slab(chain.theta[terms_of(target.design.start, j)], target.df, rng)
+        if not state.included[j]:
+            draw_slab(state.theta[terms_of(target.design.start, j)], target.df, rng)

@@ -1,18 +1,28 @@
-"""The posterior as plain arrays, a chain's position, and the one way in which it moves.
+"""The posterior as plain arrays, the state of a chain, and the Metropolis-Hastings test.
 
-A move drafts new blocks and calls `try_drafts`, or builds a `trial` score and calls `accept`.
+A block is the coefficients of one covariate. A move writes new blocks into `State.proposed` and
+calls `try_blocks`, or writes a new score into `State.trial` and calls `accept`.
 """
 
 import math
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._design.score import Design, Pending, change_block, new_pending, write_score
+from .._design.score import (
+    Design,
+    Pending,
+    change_block,
+    check_shapes,
+    new_pending,
+    terms_of,
+    write_score,
+)
 from .._risk.count import Scratch, count, new_scratch
 from .._risk.outcome import Outcome
-from .._support.compile import Box, box, helper, kernel
-from .chance import draw_scale, sum_of_squares
+from .._support.compile import Box, helper, kernel
+from .variates import draw_scale, sum_of_squares
 
 # The most covariates that one move changes.
 MOST_CHANGED = 16
@@ -31,7 +41,7 @@ class Target(NamedTuple):
     df: float  # of the slab; infinite for a Gaussian
 
 
-class Chain(NamedTuple):
+class State(NamedTuple):
     """The arrays of a `Position`. Scalars have length one, so that moves can update them."""
 
     included: np.ndarray
@@ -40,16 +50,21 @@ class Chain(NamedTuple):
     slot: np.ndarray  # where in `active` an included covariate is
     size: np.ndarray
     score: np.ndarray
-    discordant: np.ndarray
-    trial: np.ndarray
+    discordant: np.ndarray  # the score's discordance
+    trial: np.ndarray  # the proposed score
     changed: np.ndarray  # the covariates that a move would change
-    drafts: np.ndarray  # their new blocks, a row each
+    proposed: np.ndarray  # their new blocks, a row each
     pending: Pending
     scratch: Scratch
 
 
+@kernel
+def _box(target: Target, state: State) -> Box:
+    return Box((target, state))
+
+
 class Position:
-    """Where a chain is. Moves write into its arrays, which a kernel gets as `(target, chain)`.
+    """Where a chain is. Moves write into its arrays, which a kernel gets as `(target, state)`.
 
     It starts at the smallest model that the prior allows, with coefficients that tie no rows.
     """
@@ -59,7 +74,7 @@ class Position:
         spare = np.isfinite(target.log_size).argmax() - target.forced.sum()
         self.included = (target.forced | (np.cumsum(~target.forced) <= spare)).astype(np.int8)
         self.theta = np.full(start[-1], 0.5)
-        self.chain = Chain(
+        self.state = State(
             included=self.included,
             theta=self.theta,
             active=np.empty(d, dtype=np.int64),
@@ -69,24 +84,34 @@ class Position:
             discordant=np.empty(1),
             trial=np.empty(n),
             changed=np.empty(MOST_CHANGED, dtype=np.int64),
-            drafts=np.empty((MOST_CHANGED, np.diff(start).max())),
+            proposed=np.empty((MOST_CHANGED, np.diff(start).max())),
             pending=new_pending(target.design),
             scratch=new_scratch(n),
         )
-        self.target, self._box, self.stale = target, box((target, self.chain)), True
+        # `stale` means that the score and its discordance must be recomputed from `theta`.
+        self.target, self.stale = target, True
 
-    def heat(self, pair_cost: float) -> None:
-        """Change lambda."""
-        if pair_cost != self.target.pair_cost:
-            self.target = self.target._replace(pair_cost=float(pair_cost))
-            self._box = box((self.target, self.chain))
+    @cached_property
+    def _box(self) -> Box:
+        return _box(self.target, self.state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_box"}
+
+    def set_target(self, target: Target) -> None:
+        """Switch to the same posterior at another inverse temperature."""
+        if target is not self.target:
+            self.target = target
+            vars(self).pop("_box", None)
 
     def place(self, included: np.ndarray, theta: np.ndarray) -> None:
         """Go to a point from outside, which is checked."""
-        if np.shape(included) != self.included.shape or np.shape(theta) != self.theta.shape:
-            raise ValueError("The indicators or coefficients have another model's shape.")
+        check_shapes(self.target.design, np.asarray(included), np.asarray(theta))
         self.included[:], self.theta[:], self.stale = included, theta, True
-        _check(self._box)
+        size, forced = np.count_nonzero(included), self.target.forced
+        allowed = ((forced <= self.included) & (self.included <= 1)).all()
+        if not (allowed and self.target.log_size[size] > -np.inf and np.isfinite(theta).all()):
+            raise ValueError(_IMPOSSIBLE)
         self.boxed()
 
     def boxed(self, fresh: bool = True) -> Box:
@@ -98,39 +123,26 @@ class Position:
 
 
 @helper
-def list_active(chain: Chain) -> None:
+def list_active(state: State) -> None:
     size = 0
-    for j in range(chain.included.size):
-        if chain.included[j]:
-            chain.active[size], chain.slot[j] = j, size
+    for j in range(state.included.size):
+        if state.included[j]:
+            state.active[size], state.slot[j] = j, size
             size += 1
-    chain.size[0] = size
-
-
-@kernel
-def _check(position: Box) -> None:
-    target, chain = position.value
-    list_active(chain)
-    possible = target.log_size[chain.size[0]] > -np.inf
-    for j in range(chain.included.size):
-        possible &= (target.forced[j] <= chain.included[j]) & (chain.included[j] <= 1)
-    for t in range(chain.theta.size):
-        possible &= abs(chain.theta[t]) < np.inf
-    if not possible:
-        raise ValueError(_IMPOSSIBLE)
+    state.size[0] = size
 
 
 @kernel
 def _refresh(position: Box) -> None:
-    target, chain = position.value
-    list_active(chain)
-    write_score(chain.score, target.design, chain.included, chain.theta, chain.pending)
+    target, state = position.value
+    list_active(state)
+    write_score(state.score, target.design, state.included, state.theta, state.pending)
     finite = True
-    for i in range(chain.score.size):
-        finite &= abs(chain.score[i]) < np.inf
+    for i in range(state.score.size):
+        finite &= abs(state.score[i]) < np.inf
     if not finite:
         raise ValueError(_IMPOSSIBLE)
-    chain.discordant[0] = count(target.outcome, chain.score, math.inf, chain.scratch)
+    state.discordant[0] = count(target.outcome, state.score, math.inf, state.scratch)
 
 
 @helper
@@ -141,71 +153,70 @@ def copy_into(destination: np.ndarray, source: np.ndarray) -> None:
 
 @helper
 def discordance_limit(
-    target: Target, chain: Chain, log_ratio: float, rng: np.random.Generator
+    target: Target, state: State, log_ratio: float, rng: np.random.Generator
 ) -> float:
     """Draw the largest discordance with which a Metropolis-Hastings proposal is accepted.
 
-    `log_ratio` holds every term of the acceptance ratio but the risk.
+    `log_ratio` holds every term of the log acceptance ratio but the risk. Drawing the uniform
+    variate first lets the count of discordant pairs stop as soon as it passes this limit.
     """
     slack = log_ratio + rng.standard_exponential()
     if target.pair_cost > 0:
-        return chain.discordant[0] + slack / target.pair_cost
+        return state.discordant[0] + slack / target.pair_cost
     return np.inf if slack > 0 else -np.inf
 
 
 @helper
-def accept(target: Target, chain: Chain, limit: float) -> bool:
+def accept(target: Target, state: State, limit: float) -> bool:
     """Make `trial` the chain's score if its discordance is at most `limit`."""
-    found = count(target.outcome, chain.trial, limit, chain.scratch)
+    found = count(target.outcome, state.trial, limit, state.scratch)
     if not found <= limit:
         return False
-    copy_into(chain.score, chain.trial)
-    chain.discordant[0] = found
+    copy_into(state.score, state.trial)
+    state.discordant[0] = found
     return True
 
 
-@helper
-def terms_of(start: np.ndarray, j: int) -> slice:
-    return slice(start[j], start[j + 1])
-
-
 @helper(inline=False)
-def try_drafts(target: Target, chain: Chain, leaving: int, changes: int, limit: float) -> bool:
-    """Change the first `changes` covariates of `chain.changed`, if that keeps within `limit`.
+def try_blocks(target: Target, state: State, leaving: int, changes: int, limit: float) -> bool:
+    """Change the first `changes` covariates of `state.changed`, if that keeps within `limit`.
 
     The first `leaving` of them go, and the caller must redraw their coefficients. The others are
-    included with their drafts.
+    included with their proposed blocks.
     """
-    start, active, slot, size = target.design.start, chain.active, chain.slot, chain.size
+    start, active, slot, size = target.design.start, state.active, state.slot, state.size
     for i in range(changes):
-        j, score = chain.changed[i], chain.trial if i else chain.score
-        block = chain.theta[terms_of(start, j)]
-        old = block[: block.size * chain.included[j]]
-        new = chain.drafts[i, : block.size * (i >= leaving)]
-        change_block(chain.trial, score, target.design, j, old, new, chain.pending)
-    if not accept(target, chain, limit):
+        j, score = state.changed[i], state.trial if i else state.score
+        block = state.theta[terms_of(start, j)]
+        old = block[: block.size * state.included[j]]
+        new = state.proposed[i, : block.size * (i >= leaving)]
+        change_block(state.trial, score, target.design, j, old, new, state.pending)
+    if not accept(target, state, limit):
         return False
     for i in range(changes):
-        j = chain.changed[i]
+        j = state.changed[i]
         if i < leaving:
             size[0] -= 1
             last = active[size[0]]
-            active[slot[j]], slot[last], chain.included[j] = last, slot[j], 0
+            active[slot[j]], slot[last], state.included[j] = last, slot[j], 0
         else:
-            block = chain.theta[terms_of(start, j)]
-            copy_into(block, chain.drafts[i, : block.size])
-            if not chain.included[j]:
-                active[size[0]], slot[j], chain.included[j] = j, size[0], 1
+            block = state.theta[terms_of(start, j)]
+            copy_into(block, state.proposed[i, : block.size])
+            if not state.included[j]:
+                active[size[0]], slot[j], state.included[j] = j, size[0], 1
                 size[0] += 1
     return True
 
 
 @helper(inline=False)
-def draw_length(target: Target, chain: Chain, factor: float, rng: np.random.Generator) -> float:
-    """Draw a new `factor`, given included coefficients `factor * theta`; the risk ignores it."""
+def draw_length(target: Target, state: State, factor: float, rng: np.random.Generator) -> float:
+    """Gibbs update of the common scale of the included coefficients, now `factor * theta`.
+
+    The risk ignores that scale, so its conditional law is the prior's. Returns the new `factor`.
+    """
     square, terms = 0.0, 0
-    for j in chain.active[: chain.size[0]]:
-        block = chain.theta[terms_of(target.design.start, j)]
+    for j in state.active[: state.size[0]]:
+        block = state.theta[terms_of(target.design.start, j)]
         own = sum_of_squares(block)
         square += own / draw_scale(own * factor**2, block.size, target.df, rng) ** 2
         terms += block.size
@@ -213,8 +224,8 @@ def draw_length(target: Target, chain: Chain, factor: float, rng: np.random.Gene
 
 
 @helper
-def rescale(target: Target, chain: Chain, factor: float) -> None:
+def rescale(target: Target, state: State, factor: float) -> None:
     """Multiply the included coefficients, which leaves the score stale."""
-    for j in chain.active[: chain.size[0]]:
+    for j in state.active[: state.size[0]]:
         for t in range(target.design.start[j], target.design.start[j + 1]):
-            chain.theta[t] *= factor
+            state.theta[t] *= factor

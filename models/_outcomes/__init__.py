@@ -1,1 +1,1 @@
-"""The kinds of outcome. Each says how y is read, and turns scores into predictions of it."""
+"""The outcome families. Each reads y, and turns scores into predictions of it."""

@@ -4,24 +4,29 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from concordant._target import read_binary, read_labels
-from concordant._text import quote
+from concordant._text import plain, quote
 
 from .._risk.outcome import Response
+from .._support.intervals import wilson
 from .curve import Curve, fit_curve
-from .scale import Scale, evidence_weights
+from .family import OutcomeFamily
 
-# Where no score comes near even odds, they are put this far out, or this far past the last score.
+# If no score comes near even odds, the score's zero is put at least this far from the mean, and at
+# least this far past the last score. Both are in standard deviations of the score.
 _FARTHEST_ZERO, _CLEARANCE = 3.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Classes(Scale):
+class Classes(OutcomeFamily):
     labels: np.ndarray  # sorted
     positive_index: int
     counts: tuple[int, ...] = ()  # of the training rows, in the order of `labels`
+
+    metric, expectation, ranking_plot = "AUC", "probability", "roc"
 
     @classmethod
     def learn(cls, y: Any, n_rows: int, pos_label: Any = None, recodable: bool = False) -> Self:
@@ -37,19 +42,51 @@ class Classes(Scale):
             )
         return Response.of(codes == self.positive_index)
 
-    def calibrated(self, score: np.ndarray, response: Response, trust: float) -> Self:
-        weight, positive = evidence_weights(response), response.value > 0
+    def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
+        weight, positive = response.effective_weight, response.value > 0
         # Platt's softened labels keep the curve finite where the classes separate.
-        doubt = [1 / (weight[own].sum() + 2) for own in (positive, ~positive)]
-        soft = np.where(positive, 1 - doubt[0], doubt[1])
+        margin = [1 / (weight[own].sum() + 2) for own in (positive, ~positive)]
+        soft = np.where(positive, 1 - margin[0], margin[1])
 
         def loss(log_odds: np.ndarray) -> tuple[float, np.ndarray]:
             value = weight @ (np.logaddexp(0, log_odds) - soft * log_odds)
             return value, weight * (expit(log_odds) - soft)
 
-        curve, zero = _through_even_odds(fit_curve(score, loss, trust))
+        curve, zero = _through_even_odds(fit_curve(score, loss, shrinkage))
         counts = np.bincount(positive == bool(self.positive_index), minlength=2)
         return replace(self, counts=tuple(counts.tolist()), offset=-zero, curve=curve)
+
+    @property
+    def sign(self) -> int:
+        """1 if the label that sorts last ranks high, and otherwise -1."""
+        return 1 if self.positive_index else -1
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {"classes_": self.labels, "pos_label_": self.labels.tolist()[self.positive_index]}
+
+    def predict(self, score: np.ndarray) -> np.ndarray:
+        return self.labels[(score * self.sign > 0).astype(np.intp)]
+
+    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
+        return expit(self.curve(score))
+
+    def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
+        share = float(np.average(response.value, weights=response.effective_weight))
+        return share, *wilson(share, response.effective_weight.sum())
+
+    def fixed_labels(self, response: Response) -> np.ndarray:
+        return response.value.astype(np.intp)
+
+    def independent_pairs(self, response: Response) -> tuple[Response, int]:
+        return response, int(np.bincount(response.value > 0, minlength=2).min())
+
+    def calibration_axis(self, horizon: float | None) -> tuple[str, tuple[int, int]]:
+        return f"share of {plain(self.high, 26)}", (0, 1)
+
+    def table(self) -> pd.DataFrame:
+        labels = list(map(str, self.labels.tolist()))
+        return pd.DataFrame({"label": labels, "ranks_high": np.arange(2) == self.positive_index})
 
     @property
     def high(self) -> str:

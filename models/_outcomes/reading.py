@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from concordant._clusters import assign_folds, find_clusters, join_clusters
+from concordant._clusters import find_clusters
 from concordant._containers import as_array
 from concordant._target import is_survival
 from concordant._vectors import read_strata, read_weights
@@ -14,11 +14,11 @@ from concordant._vectors import read_strata, read_weights
 from .._risk.outcome import Response
 from .amounts import Amounts
 from .classes import Classes
-from .scale import Scale
+from .family import OutcomeFamily
 from .survival import Survival
 
 
-def infer_scale(y: Any, n_rows: int, pos_label: Any = None) -> Scale:
+def infer_family(y: Any, n_rows: int, pos_label: Any = None) -> OutcomeFamily:
     """Tell from `y` alone what kind of outcome it is."""
     if not is_survival(y) and (y is None or pd.Series(as_array(y).ravel()).nunique() <= 2):
         declared = getattr(getattr(y, "dtype", None), "ordered", False)
@@ -35,16 +35,16 @@ def _has_fractions(y: Any) -> bool:
 
 
 def read_response(
-    scale: Scale, y: Any, n_rows: int, sample_weight: Any = None, strata: Any = None
+    family: OutcomeFamily, y: Any, n_rows: int, sample_weight: Any = None, strata: Any = None
 ) -> tuple[Response, np.ndarray]:
     """Return the response of the rows that have some weight, and the positions of those rows."""
-    response = scale.read(y, n_rows)
+    response = family.read(y, n_rows)
     if (weight := read_weights(sample_weight, n_rows)) is not None:
         response = replace(response, weight=weight)
     if (stratum := read_strata(strata, n_rows)) is not None:
         response = replace(response, stratum=stratum)
     rows = np.flatnonzero(response.weight)
-    response = scale.refine(response.take(rows))
+    response = family.refine(response.take(rows))
     if not response.outcome.n_pairs > 0:
         where = " within a stratum" * (strata is not None)
         among = " of some weight" * (rows.size < n_rows)
@@ -55,24 +55,7 @@ def read_response(
     return response, rows
 
 
-def with_units(response: Response, values: np.ndarray, groups: np.ndarray | None) -> Response:
-    """Mark the rows of a group, and the copies of a row, as one unit."""
+def with_clusters(response: Response, values: np.ndarray, groups: np.ndarray | None) -> Response:
+    """Mark the rows of a group, and the copies of a row, as one cluster."""
     outcome = np.column_stack([response.value, response.censored])
-    return replace(response, unit=find_clusters(values, outcome, groups))
-
-
-def split_rows(
-    scale: Scale, response: Response, n_folds: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Deal the rows into folds. A unit stays whole, and so does a matched set."""
-    return assign_folds(whole_sets(response, n_folds), scale.balance(response), n_folds, rng)
-
-
-def whole_sets(response: Response, n_folds: int) -> np.ndarray:
-    """Return the units, joined within each stratum that is too small to give each fold pairs."""
-    sizes = np.bincount(response.stratum)
-    small = (sizes < 4 * n_folds) & (np.count_nonzero(sizes) >= n_folds)
-    if not small[response.stratum].any():
-        return response.unit
-    own = np.where(small[response.stratum], response.stratum, sizes.size + np.arange(len(response)))
-    return join_clusters(own, response.unit)
+    return replace(response, cluster=find_clusters(values, outcome, groups))

@@ -12,8 +12,9 @@ import pandas as pd
 from concordant._target import read_survival
 
 from .._risk.outcome import Response
+from .._support.intervals import wilson
 from .curve import fit_curve
-from .scale import Scale, evidence_weights
+from .family import OutcomeFamily
 
 PAIR_WEIGHTS = ("harrell", "uno")
 
@@ -58,12 +59,14 @@ def _from_the_end(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Survival(Scale):
+class Survival(OutcomeFamily):
     pair_weights: str = "harrell"
     times: np.ndarray = field(default_factory=lambda: np.zeros(0))
     hazard: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the baseline's, up to each
     n_rows: int = 0
     n_events: int = 0
+
+    expectation, ranking_plot = "survival", "kaplan_meier"
 
     def __post_init__(self) -> None:
         if not (isinstance(self.pair_weights, str) and self.pair_weights in PAIR_WEIGHTS):
@@ -74,16 +77,16 @@ class Survival(Scale):
         return Response.of(-time, censored=~event)
 
     def refine(self, response: Response) -> Response:
-        """Under Uno's weights, a pair makes up for those that censoring has hidden by its time."""
+        """Add Uno's weights G(t-)^-2, where G is the Kaplan-Meier estimate for censoring."""
         if self.pair_weights == "harrell":
             return response
         table = LifeTable.of(response, response.weight)
-        # At one time, events come before losses.
+        # At one time, events come before censoring.
         kept = table.at_risk[1:] / (table.at_risk[1:] + table.losses[:-1])
         return replace(response, emphasis=np.r_[1, np.cumprod(kept)][table.place] ** -2.0)
 
-    def calibrated(self, score: np.ndarray, response: Response, trust: float) -> Self:
-        weight, event = evidence_weights(response), ~response.censored
+    def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
+        weight, event = response.effective_weight, ~response.censored
         table = LifeTable.of(response, weight)
 
         def exposure(log_hazard: np.ndarray) -> np.ndarray:
@@ -97,8 +100,9 @@ class Survival(Scale):
             value = table.events @ np.log(exposed) - (weight * event) @ log_hazard
             return value, weight * (expected - event)
 
-        curve = fit_curve(score, loss, trust)
-        # Where many events tie, this step follows Kaplan and Meier's, and Breslow's falls short.
+        curve = fit_curve(score, loss, shrinkage)
+        # Each step of the baseline hazard is -log(1 - events / at risk), as in Kaplan and Meier's
+        # estimate. Breslow's events / at risk is too small where many events tie.
         share = np.minimum(table.events / table.at_risk, 1 - 1e-12)
         steps = -np.log1p(-share) * table.at_risk / exposure(curve(score))
         kept = (steps > 0) | (table.times == table.times[-1])
@@ -110,6 +114,28 @@ class Survival(Scale):
         hazard = np.r_[0, self.hazard][np.searchsorted(self.times, times, side="right")]
         return np.exp(-np.outer(np.exp(np.minimum(self.curve(score), 500)), hazard))
 
+    def predict(self, score: np.ndarray) -> np.ndarray:
+        return score
+
+    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
+        return self.survival(score, np.array([horizon]))[:, 0]
+
+    def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
+        life = LifeTable.of(response, weight := response.effective_weight)
+        passed = life.times <= np.float64(horizon)
+        share = float(np.r_[1, life.survival][passed.sum()])
+        # Peto's effective sample size: the rows that were not censored by then.
+        return share, *wilson(share, max(weight.sum() - life.losses[passed].sum(), 1e-9))
+
+    def default_horizon(self, response: Response) -> float:
+        return float(np.median(-response.value))
+
+    def calibration_axis(self, horizon: float | None) -> tuple[str, tuple[int, int]]:
+        return f"survival past time {horizon:.4g}", (0, 1)
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame({"time": self.times, "hazard": self.hazard})
+
     @property
     def high(self) -> str:
         return "an early event"
@@ -117,5 +143,5 @@ class Survival(Scale):
     def describe(self) -> str:
         return f"early events above late ones ({self.n_events:,} events in {self.n_rows:,} rows)"
 
-    def balance(self, response: Response) -> np.ndarray:
+    def fold_labels(self, response: Response) -> np.ndarray:
         return response.censored.astype(np.intp)

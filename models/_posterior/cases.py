@@ -49,7 +49,9 @@ def _value(posterior: Posterior, j: int, raw: np.ndarray) -> Any:
     return tuple(own_units(schema, *own).tolist()[0] for own in both)
 
 
-def explain(posterior: Posterior, case: Any, top: int | None, ci_prob: float) -> pd.DataFrame:
+def explain(
+    posterior: Posterior, case: Any, top: int | None = None, ci_prob: float = 0.9
+) -> pd.DataFrame:
     check_top(top)
     basis, schema, quantiles = posterior.basis, posterior.schema, tails(ci_prob)
     values = posterior.with_cells(raw := posterior.read_columns(as_row(case)))
@@ -98,7 +100,7 @@ def rank_intervals(
 
 def roc(posterior: Posterior, X: Any, y: Any, ci_prob: float, n_draws: int | None) -> pd.DataFrame:
     quantiles, values = tails(ci_prob), posterior.read(X)
-    positive = posterior.scale.read(y, len(values)).value
+    positive = posterior.family.read(y, len(values)).value
     curves = [_true_rates(draw, positive) for draw in posterior.sample_scores(values, n_draws)]
     lower, upper = np.quantile(curves, quantiles, axis=0)
     own = _true_rates(posterior.score(values), positive)

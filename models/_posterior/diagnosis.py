@@ -1,4 +1,4 @@
-"""Whether the draws can be trusted, and what to do if not."""
+"""Convergence diagnostics, and advice for when they fail."""
 
 import html
 from dataclasses import dataclass, replace
@@ -27,29 +27,31 @@ class Signal(NamedTuple):
     """How well held-out scores rank the training rows."""
 
     concordance: float
-    chance_error: float  # its standard error on new rows, if there were no signal
+    null_error: float  # its standard error on new rows, if there were no signal
 
     @property
     def strength(self) -> float:
         """The excess over one half, in standard errors."""
         excess = max(self.concordance - 0.5, 0.0)
-        return excess / (np.sqrt(_SHARED_ROWS) * self.chance_error) if self.chance_error else 0.0
+        return excess / (np.sqrt(_SHARED_ROWS) * self.null_error) if self.null_error else 0.0
 
     @property
     def clear(self) -> bool:
         return bool(self.strength > _CLEAR)
 
     @property
-    def trust(self) -> float:
-        """The share of what the scores seem to tell that is more than chance, after Stein."""
+    def shrinkage(self) -> float:
+        """The positive-part James-Stein factor 1 - 1 / z^2, where z is the `strength`."""
         return 1 - 1 / max(self.strength, 1.0) ** 2
 
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis:
-    """The verdict on a fit's draws. Printing it gives the verdict in words.
+    """The convergence diagnostics of a fit. Printing it gives the verdict in words.
 
-    Attributes
+    The parameters are also the attributes.
+
+    Parameters
     ----------
     converged : bool
         Whether R-hat is at most 1.01 and the bulk ESS at least 400 for all of `quantities`, and
@@ -68,9 +70,9 @@ class Diagnosis:
         The share of proposals accepted, for each kind of move that was tried.
     shortfall : float
         Roughly how many times more draws would pass; at most 1 when converged.
-    held_out : float
+    held_out : float, default=nan
         The concordance (for two classes, the AUC) of five-fold scores of the training rows.
-    signal : bool or None
+    signal : bool or None, default=None
         Whether that is clearly above one half. None for a ranker from a file of format 1.
     """
 
@@ -135,7 +137,7 @@ def judge(
         index=pd.Index(names, name="covariate"),
     ).sort_values("inclusion", ascending=False, kind="stable")
 
-    # For each test: the figures, how many times more draws each needs, and the complaint.
+    # For each test: the figures, how many times more draws each needs, and the message.
     r_hat, ess = quantities["r_hat"], quantities["ess_bulk"]
     tests = [
         (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:.3f}}, above {MOST_R_HAT}."),

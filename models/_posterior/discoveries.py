@@ -1,4 +1,4 @@
-"""What can be claimed: the covariates, or sets of stand-ins, that very probably matter."""
+"""What can be claimed: the covariates, or sets of substitutes, that very probably matter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -9,7 +9,7 @@ import pandas as pd
 from .._priors import ModelLaw
 from .._support.checks import check_number
 from .posterior import Posterior
-from .substitutes import stand_in_groups
+from .substitutes import substitute_groups
 
 # A set stops growing at this size, or once it is this sure.
 _MOST_MEMBERS, _SURE = 10, 0.99
@@ -18,7 +18,7 @@ _MOST_MEMBERS, _SURE = 10, 0.99
 _LEAST_BAYES_FACTOR = 3.0
 
 
-class Presumption(NamedTuple):
+class PriorInclusion(NamedTuple):
     """What the prior held before the data."""
 
     forced: Sequence[str]
@@ -40,7 +40,7 @@ def _candidates(posterior: Posterior, pairs: np.ndarray) -> list[tuple[np.ndarra
     """Return disjoint sets of covariates, each with the probability that one of them is in."""
     draws, sets = posterior.draws, []
     alone = draws.inclusion > 0.5
-    for group in stand_in_groups(posterior, pairs):
+    for group in substitute_groups(posterior, pairs):
         included = draws.included[:, group[:_MOST_MEMBERS]].toarray() > 0
         reached = np.logical_or.accumulate(included, axis=1).mean(axis=0)
         size = 1 + np.searchsorted(reached, min(_SURE, reached[-1]))
@@ -50,13 +50,13 @@ def _candidates(posterior: Posterior, pairs: np.ndarray) -> list[tuple[np.ndarra
 
 
 def discoveries(
-    posterior: Posterior, pairs: np.ndarray, presumed: Presumption, fdr: float
+    posterior: Posterior, pairs: np.ndarray, prior_inclusion: PriorInclusion, fdr: float
 ) -> pd.DataFrame:
     check_number("fdr", fdr, below=1)
-    rows, forced = [], set(presumed.forced)
+    rows, forced = [], set(prior_inclusion.forced)
     if posterior.signal is None or posterior.signal.clear:
         for members, after in _candidates(posterior, pairs):
-            before = 1 - (1 - presumed.share) ** members.size
+            before = 1 - (1 - prior_inclusion.share) ** members.size
             raised = after * (1 - before) >= _LEAST_BAYES_FACTOR * before * (1 - after)
             names = tuple(posterior.names[j] for j in members)
             if after > 0.5 and raised and names[0] not in forced:
@@ -65,6 +65,6 @@ def discoveries(
     doubts = np.cumsum([1 - row[1] for row in rows]) / np.arange(1, len(rows) + 1)
     found = [(*row[:2], so_far, False) for row, so_far in zip(rows, doubts, strict=True)]
     found = [row for row in found if row[2] <= fdr]
-    found += [((name,), np.nan, np.nan, True) for name in presumed.forced]
+    found += [((name,), np.nan, np.nan, True) for name in prior_inclusion.forced]
     kinds = {"covariates": object, "probability": float, "fdr": float, "forced": bool}
     return pd.DataFrame(found, columns=list(kinds)).astype(kinds)

@@ -112,7 +112,7 @@ def _shape(posterior: Posterior, j: int) -> tuple[float, float]:
 
 
 def effect(
-    posterior: Posterior, name: Any, at: Any, ci_prob: float, if_included: bool
+    posterior: Posterior, name: Any, at: Any = None, ci_prob: float = 0.9, if_included: bool = False
 ) -> pd.DataFrame:
     schema, quantiles = posterior.schema, tails(ci_prob)
     column = find_covariate(posterior, name)

@@ -1,6 +1,6 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from concordant._table import Schema
 
 from .._design.basis import Basis
 from .._design.cells import Pair
-from .._outcomes.scale import Scale
+from .._outcomes.family import OutcomeFamily
 from .._support.checks import check_count
 from .diagnosis import Diagnosis, Signal, diagnose_run
 from .draws import Draws, Run
@@ -27,7 +27,7 @@ _SHOWN = 6
 _PLOTTED = {"row": slice(1), "covariate": slice(2), "doubtful": slice(1)}
 _TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
-# A covariate is important if its mean effect is this share of all the effects, in root squares.
+# A covariate is important if its mean effect has this share of the Euclidean norm of all effects.
 _IMPORTANT = 0.2
 
 
@@ -40,7 +40,7 @@ class Posterior:
     """
 
     schema: Schema
-    scale: Scale
+    family: OutcomeFamily
     inverse_temperature: float
     basis: Basis
     run: Run
@@ -56,7 +56,7 @@ class Posterior:
 
     @property
     def offset(self) -> float:
-        return self.scale.offset
+        return self.family.offset
 
     @cached_property
     def all_names(self) -> tuple[str, ...]:
@@ -173,10 +173,14 @@ class Posterior:
         return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
 
     def score(self, values: np.ndarray) -> np.ndarray:
-        blocks = self.row_blocks(values, len(self.basis))
+        return self.weighted_scores(values, [1.0])[0] + self.offset
+
+    def weighted_scores(self, values: np.ndarray, factors: Sequence[Any]) -> np.ndarray:
+        """Sum the mean effects, multiplied by each of `factors`; the result has a row for each."""
         # A sum's rounding depends on the layout, which must not differ between one row and many.
-        parts = (np.ascontiguousarray(self.contributions(b)).sum(axis=1) for b in blocks)
-        return np.concatenate(list(parts)) + self.offset
+        blocks = self.row_blocks(values, len(self.basis))
+        parts = (np.ascontiguousarray(self.contributions(block)) for block in blocks)
+        return np.hstack([[(part * own).sum(axis=1) for own in factors] for part in parts])
 
     def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The chosen draws' scores, a row a draw and a column a case."""
@@ -225,7 +229,7 @@ class Posterior:
         return diagnose_run(self.run, self.names, self.signal)
 
     def to_tree(self) -> xr.DataTree:
-        """The draws as ArviZ reads them, with only the leading covariates spelled out."""
+        """The draws as ArviZ reads them, with variables for only the leading covariates."""
         draws, run, sample = self.draws, self.run, ("chain", "draw")
         n_chains, length = run.risk.shape
         coords = {"chain": np.arange(n_chains), "draw": np.arange(length)}

@@ -1,4 +1,4 @@
-"""A few covariates whose mean effects, each scaled up or down, reproduce a posterior's score."""
+"""Projection predictive selection: a few rescaled mean effects that reproduce the whole score."""
 
 from bisect import bisect_right
 from dataclasses import replace
@@ -14,7 +14,6 @@ from concordant._containers import as_table, column_labels
 from concordant._table import ReadTable
 from concordant._text import quote
 
-from .._outcomes.scale import evidence_weights
 from .._risk.outcome import Response
 from .._support.arrays import ranges
 from .draws import Draws, Run
@@ -62,7 +61,7 @@ class Projection:
         self.posterior, response = posterior, response.take(rows)
         blocks = posterior.row_blocks(posterior.pick(values[rows]), len(posterior.basis))
         self.effects = np.vstack([posterior.contributions(block) for block in blocks])
-        weight = evidence_weights(response)
+        weight = response.effective_weight
         self.shrinkage = _UNCORRELATED_ROWS / (_UNCORRELATED_ROWS + weight.sum())
         # Only differences within a stratum rank anything.
         stratum = np.unique(response.stratum, return_inverse=True)[1]
@@ -91,7 +90,7 @@ class Projection:
         return found
 
     def _choose(self) -> None:
-        # A Cholesky factorisation, in which each pivot explains the most of what is left.
+        # Forward selection, by a Cholesky factorisation that pivots on the variance explained.
         (first, second), forced = self.posterior.sources.T, iter(self.forced)
         left, factor = self.target.copy(), np.zeros((0, self.sizes.size))
         variance = 1 + self.ridge

@@ -13,7 +13,7 @@ def report(posterior: Posterior, title: str, prior: object) -> str:
     n_columns = len(posterior.schema.names)
     pairs = f" and {len(posterior.pairs):,} pairs" * bool(posterior.pairs)
     lines = [
-        f"Ranks {posterior.scale.describe()}, "
+        f"Ranks {posterior.family.describe()}, "
         f"with {posterior.draws.sizes.mean():.1f} of {n_columns:,} covariates{pairs} "
         "on average.",
         f"Prior {prior!r}, λ = {posterior.inverse_temperature:.4g}, {n_chains} × {length:,} draws.",

@@ -12,10 +12,7 @@ from concordant._limits import require_memory
 from concordant._table import Schema
 
 from .._design.cells import Margin, Pair
-from .._outcomes.amounts import Amounts
-from .._outcomes.classes import Classes
-from .._outcomes.scale import Scale
-from .._outcomes.survival import Survival
+from .._outcomes.family import OutcomeFamily
 from .posterior import Posterior
 
 # Stands for infinity, which neither spreadsheets nor most databases can hold.
@@ -28,7 +25,9 @@ _SECOND = [f"{name}_2" for name in _POINTS[:5]]
 class Scorecard:
     """The result of `scorecard`: three tables that reproduce the predictions.
 
-    Attributes
+    The parameters are also the attributes.
+
+    Parameters
     ----------
     points : DataFrame
         A case's score is the sum over the rows that it matches. The row of ``kind`` "baseline"
@@ -59,6 +58,11 @@ class Scorecard:
 
         Names and levels are cells of text, whereas a spreadsheet that opens a CSV file takes
         "SEPT2" for a date and "=A1" for a formula.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
         """
         tables = vars(self)
         if len(self.points) >= 2**20:
@@ -92,10 +96,10 @@ def scorecard(posterior: Posterior) -> Scorecard:
     if cells:
         rows = [(*row, None, None, None, np.nan, np.nan) for row in rows] + cells
     points = pd.DataFrame(rows, columns=_POINTS + _SECOND * bool(cells))
-    return Scorecard(points, _calibration(posterior.scale, reach), _outcome(posterior.scale))
+    return Scorecard(points, _calibration(posterior.family, reach), posterior.family.table())
 
 
-def _stretches(knots: np.ndarray, heights: np.ndarray) -> list[tuple]:
+def _segments(knots: np.ndarray, heights: np.ndarray) -> list[tuple]:
     """Straight lines between the knots, and level ones beyond: lower, upper, height and slope."""
     slopes = np.r_[0, np.diff(heights) / np.diff(knots), 0]
     columns = np.r_[-_FAR, knots], np.r_[knots, _FAR], np.r_[heights[0], heights], slopes
@@ -116,7 +120,7 @@ def _rows_of(posterior: Posterior, j: int, knots: np.ndarray, effects: np.ndarra
         rows = [(name, "level", x, *blank, y, 0.0) for x, y in zip(grades, heights, strict=True)]
     else:
         kind = _kind(schema, column)
-        rows = [(name, kind, None, *line) for line in _stretches(knots[~gap], effects[~gap])]
+        rows = [(name, kind, None, *line) for line in _segments(knots[~gap], effects[~gap])]
     return rows + [(name, "missing", None, *blank, effect, 0.0) for effect in effects[gap]]
 
 
@@ -145,24 +149,10 @@ def _cells_of(schema: Schema, pair: Pair, effects: np.ndarray) -> list[tuple]:
     return [(*a, grid[i, k], 0.0, *b) for i, a in first for k, b in second]
 
 
-def _calibration(scale: Scale, reach: float) -> pd.DataFrame:
+def _calibration(family: OutcomeFamily, reach: float) -> pd.DataFrame:
     """Tabulate the curve. No score is as far from zero as `reach`."""
-    knots, low, high = np.r_[-reach, scale.curve.knots, reach], -np.inf, np.inf
-    if isinstance(scale, Amounts):
-        low, high = scale.lowest, scale.highest
-        knots = np.r_[knots, scale.curve.inverse()(np.array([low, high]))]
+    limits = np.array(family.limits)
+    knots = np.r_[-reach, family.curve.knots, reach, family.curve.inverse()(limits)]
     knots = np.unique(knots[np.abs(knots) <= reach])
-    lines = _stretches(knots, np.clip(scale.curve(knots), low, high))[1:-1]
+    lines = _segments(knots, np.clip(family.curve(knots), *limits))[1:-1]
     return pd.DataFrame(lines, columns=["lower", "upper", "value", "slope"])
-
-
-def _outcome(scale: Scale) -> pd.DataFrame:
-    if isinstance(scale, Classes):
-        labels = list(map(str, scale.labels.tolist()))
-        return pd.DataFrame({"label": labels, "ranks_high": np.arange(2) == scale.positive_index})
-    if isinstance(scale, Survival):
-        return pd.DataFrame({"time": scale.times, "hazard": scale.hazard})
-    grades = (
-        scale.grades.tolist() if isinstance(scale, Amounts) and scale.grades is not None else []
-    )
-    return pd.DataFrame({"value": np.arange(len(grades)), "grade": list(map(str, grades))})

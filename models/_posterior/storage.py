@@ -22,7 +22,7 @@ from .._outcomes.curve import Curve
 from .._priors import Prior, model_law
 from .codec import Unsaved, decode, encode
 from .diagnosis import Signal
-from .discoveries import Presumption
+from .discoveries import PriorInclusion
 from .draws import Draws, Run
 from .posterior import Posterior
 
@@ -44,7 +44,7 @@ class Saved(NamedTuple):
     estimator: str
     posterior: Posterior
     alike_pairs: np.ndarray
-    presumed: Presumption | None
+    prior_inclusion: PriorInclusion | None
     dictionary: Any
     prior: Any
     parameters: dict[str, Any]
@@ -54,9 +54,9 @@ def save(saved: Saved, path: PathLike) -> None:
     posterior, functions = saved.posterior, saved.posterior.basis.functions
     header = {
         "estimator": saved.estimator,
-        "scale": encode(posterior.scale),
+        "scale": encode(posterior.family),
         "signal": posterior.signal,
-        "presumed": saved.presumed,
+        "presumed": saved.prior_inclusion,
         "inverse_temperature": posterior.inverse_temperature,
         "schema": posterior.schema.to_json(),
         "pairs": encode(posterior.pairs),
@@ -131,12 +131,14 @@ def _replace(path: Path, content: memoryview) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: PathLike, dictionary: Any) -> Saved:
+def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
     tree = _read(Path(path).expanduser())
     arrays: dict[Any, Any] = {name: x.values for name, x in tree["concordant"].data_vars.items()}
     header = json.loads(arrays["header"].tobytes())
     if tree.attrs["concordant_format"] == 1:
         header |= _from_format_1(header)
+    if header["estimator"] != estimator:
+        raise ValueError(f"{path} holds another estimator. Use {header['estimator']}.load.")
     schema, parameters = Schema.from_json(header["schema"]), decode(header["parameters"])
 
     arrays = {name: np.zeros_like(arrays["columns"], x) for name, x in _SHAPES.items()} | arrays
@@ -160,7 +162,7 @@ def load(path: PathLike, dictionary: Any) -> Saved:
     stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
     posterior = Posterior(
         schema=schema,
-        scale=decode(header["scale"]),
+        family=decode(header["scale"]),
         inverse_temperature=decode(header["inverse_temperature"]),
         basis=basis,
         run=Run(draws, risk, arrays["scores"], np.array(watched), stats),
@@ -171,7 +173,7 @@ def load(path: PathLike, dictionary: Any) -> Saved:
         estimator=header["estimator"],
         posterior=posterior,
         alike_pairs=arrays["alike_pairs"],
-        presumed=header["presumed"] and Presumption(*header["presumed"]),
+        prior_inclusion=header["presumed"] and PriorInclusion(*header["presumed"]),
         dictionary=basis.functions or decode(header["dictionary"]),
         prior=decode(header["prior"]),
         parameters=parameters,
@@ -183,13 +185,16 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     labels, counts = decode(header["classes"]), decode(header["class_counts"])
     line = Curve(np.array([0.0, 1.0]), np.array([0.0, decode(header["slope"])]))
     calibration = {"offset": decode(header["offset"]), "curve": line}
-    scale = Classes(labels, decode(header["positive_index"]), tuple(counts.tolist()), **calibration)
-    prior, schema, presumed = decode(header["prior"]), Schema.from_json(header["schema"]), None
+    index = decode(header["positive_index"])
+    family = Classes(labels, index, tuple(counts.tolist()), **calibration)
+    prior, schema = decode(header["prior"]), Schema.from_json(header["schema"])
+    prior_inclusion = None
     if isinstance(prior, Prior):
         # The weights leave the number of covariates alone, and would need compiled code.
         columns = schema.names, np.arange(len(schema.names)), schema.named
-        presumed = Presumption.of(model_law(replace(prior, weights=None), *columns), schema.names)
-    known = {"scale": encode(scale), "presumed": presumed}
+        law = model_law(replace(prior, weights=None), *columns)
+        prior_inclusion = PriorInclusion.of(law, schema.names)
+    known = {"scale": encode(family), "presumed": prior_inclusion}
     return {"estimator": "GibbsRanker", "signal": None, **known}
 
 

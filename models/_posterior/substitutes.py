@@ -1,7 +1,7 @@
-"""Groups of covariates that stand in for each other.
+"""Groups of correlated covariates that can replace each other in the score.
 
 The draws alone cannot tell. Any one signal raises the AUC more than a second does, so independent
-signals also take turns in the model. Substitutes must besides say the same about the rows.
+signals also exclude each other. Substitutes must besides have correlated effects.
 """
 
 import numpy as np
@@ -11,14 +11,14 @@ from .posterior import Posterior
 
 _MOST_CANDIDATES, _MOST_ROWS = 500, 5000
 _LEAST_INCLUSION = 0.005
-# A group is news only if it is this much surer than its likeliest member.
+# A group is reported only if it is this much surer than its likeliest member.
 _LEAST_GAIN = 0.05
 _LEAST_CORRELATION = 0.5
 # In standard errors of Fisher's z: chance gets this far in about one pair in 300,000.
 _BEYOND_CHANCE = 4.5
 _MOST_ODDS_RATIO = 0.5
-# One member must stand for the group in this share of draws. In a large model, some of any crowd
-# are always in, and that says nothing.
+# In this share of draws, exactly one member must be included. In a large model, some members of
+# any large group are always included, and that says nothing.
 _LEAST_ALONE = 0.05
 
 
@@ -42,7 +42,7 @@ def alike_pairs(posterior: Posterior, codes: np.ndarray, columns: np.ndarray) ->
     return doubtful[np.argwhere(np.triu(alike, 1))]
 
 
-def stand_in_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]:
+def substitute_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]:
     """Return disjoint groups of covariates, each with its likeliest member first."""
     candidates = np.unique(pairs)
     alike = np.eye(candidates.size, dtype=bool)
@@ -53,7 +53,7 @@ def stand_in_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]
 
     groups, pool = [], np.argsort(-inclusion, kind="stable")
     while pool.size:
-        group = _taking_turns(pool[alike[pool[0], pool]], included)
+        group = _mutually_exclusive(pool[alike[pool[0], pool]], included)
         probability = included[group].any(axis=0).mean()
         if probability < inclusion[group[0]] + _LEAST_GAIN:
             pool = pool[1:]
@@ -65,7 +65,7 @@ def stand_in_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarray]
 
 def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
     rows, draws = [], posterior.draws
-    for group in stand_in_groups(posterior, pairs):
+    for group in substitute_groups(posterior, pairs):
         present = draws.included[:, group].sum(axis=1)
         if np.mean(present == 1) >= _LEAST_ALONE:
             names = tuple(posterior.names[j] for j in group)
@@ -75,7 +75,7 @@ def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)
 
 
-def _taking_turns(group: np.ndarray, included: np.ndarray) -> np.ndarray:
+def _mutually_exclusive(group: np.ndarray, included: np.ndarray) -> np.ndarray:
     """Drop members until each has at most half the odds of entering when another is in."""
     while group.size > 1:
         own = included[group]

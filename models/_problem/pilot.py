@@ -1,7 +1,8 @@
-"""A quick cross-validation of linear stand-ins for the ranker, on the training rows.
+"""The pilot: a quick cross-validation of linear models, which informs the automatic choices.
 
-A stand-in is a ridge regression of the outcome's contrast on 1, 2, 4, ... covariates, which are
-chosen inside each fold. None is picked as the best: each has a say by how well it predicts.
+Each model is a ridge regression of the outcome's `contrast` on 1, 2, 4, ... covariates, chosen by
+forward selection inside each fold. The models are averaged, with weights from their held-out
+likelihood (pseudo-Bayesian model averaging).
 """
 
 from collections.abc import Iterator
@@ -12,24 +13,23 @@ from scipy.linalg import solve
 from scipy.special import softmax
 
 from .._design.score import Design, dense_terms, term_products
-from .._outcomes.scale import evidence_weights
 from .._risk.outcome import Response
 from .._risk.smoothing import contrast
 from .._support.arrays import ranges
 
 # These bound the work. A few hundred weak effects rank as well as any more would.
 _MOST_COVARIATES, _MOST_TERMS, _MOST_ROWS = 256, 2048, 4000
-# Few rows give a noisy answer, so they are dealt again until about this many have been held out.
-_FOLDS, _HELD_OUT, _MOST_DEALS = 5, 600, 6
+# Few rows give a noisy answer, so cross-validation is repeated until this many have been held out.
+_FOLDS, _HELD_OUT, _MOST_REPEATS = 5, 600, 6
 # The covariates whose values put the rows in order.
 _KEYS = 16
 
 
 class Pilot(NamedTuple):
-    score: np.ndarray  # each row's, from stand-ins that did not see its unit; of unit variance
+    score: np.ndarray  # each row's, from models that did not see its cluster; of unit variance
     size: float  # how many covariates are useful
-    trust: float  # from 0, if the scores are no better than chance, to 1
-    say_by_shape: np.ndarray  # for each row of `fading`; it adds up to one
+    signal: float  # from 0, if the scores are no better than chance, to 1
+    decay_weights: np.ndarray  # the models' weights, summed for each row of `scalings`
 
 
 def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
@@ -37,27 +37,27 @@ def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
     return np.add.reduceat(products**2, design.start[:-1])
 
 
-def _marks(design: Design, place: np.ndarray) -> np.ndarray:
+def _hashes(design: Design, place: np.ndarray) -> np.ndarray:
     """Hash each covariate, given whole numbers for the rows that ignore the table's order."""
     scrambled = np.random.default_rng(0).integers(2**30, size=place.max() + 1)
     return np.einsum("ji,i->j", design.codes, scrambled[place])
 
 
-def _rank_units(design: Design, unit: np.ndarray, pull: np.ndarray) -> np.ndarray:
-    """Number the units by their strongest covariates, so that no order of the table matters."""
-    strength = _strength(design, pull)
+def _order_clusters(design: Design, cluster: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """Number the clusters by their strongest covariates, so that no order of the table matters."""
+    strength = _strength(design, direction)
     rest = np.einsum("j,ji->i", strength, design.codes).astype(np.float32)
-    marks = _marks(design, np.unique(rest, return_inverse=True)[1])
-    keys = np.lexsort((marks, -strength.astype(np.float32)))[:_KEYS]
+    hashes = _hashes(design, np.unique(rest, return_inverse=True)[1])
+    keys = np.lexsort((hashes, -strength.astype(np.float32)))[:_KEYS]
     # Swapping two classes turns the contrast round, and this turns it back.
-    facing = pull * np.sign(pull @ design.codes[keys[0]] or 1.0)
-    order = np.lexsort((facing.astype(np.float32), rest, *design.codes[keys[::-1]]))
-    _, first, unit = np.unique(unit[order], return_index=True, return_inverse=True)
-    return first.argsort().argsort()[unit][order.argsort()]
+    oriented = direction * np.sign(direction @ design.codes[keys[0]] or 1.0)
+    order = np.lexsort((oriented.astype(np.float32), rest, *design.codes[keys[::-1]]))
+    _, first, cluster = np.unique(cluster[order], return_index=True, return_inverse=True)
+    return first.argsort().argsort()[cluster][order.argsort()]
 
 
 def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return the coefficients, given a row a term, if signal and noise are alike a priori."""
+    """Return the coefficients, given a row a term, for a prior signal-to-noise ratio of one."""
     wide = len(terms) > target.size
     gram = (terms.T @ terms if wide else terms @ terms.T).astype(np.float64)
     gram[np.diag_indices(len(gram))] += gram.trace() / target.size + 1e-30
@@ -65,7 +65,7 @@ def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
     return terms @ found.astype(np.float32) if wide else found.astype(np.float32)
 
 
-def _stand_ins(
+def _forward_ridge(
     terms: np.ndarray, target: np.ndarray, widths: np.ndarray, sizes: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield coefficients for each size, adding the covariates that best fit what is left."""
@@ -86,17 +86,17 @@ def _score_fold(
     target: np.ndarray,
     weight: np.ndarray,
     sizes: np.ndarray,
-    fading: np.ndarray,
-    marks: np.ndarray,
+    scalings: np.ndarray,
+    hashes: np.ndarray,
 ) -> np.ndarray:
-    """Return the scores of the rows `test`, by row of `fading` and by size.
+    """Return the scores of the rows `test`, by row of `scalings` and by size.
 
-    Of covariates that are equally strong, as sparse ones often are, the lower mark goes first.
+    Of covariates that are equally strong, as sparse ones often are, the lower hash goes first.
     """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
-    target, pull = target[train] - share @ target[train], np.zeros(weight.size)
-    pull[train] = share * target
-    best = np.lexsort((marks, -_strength(design, pull).astype(np.float32)))[: sizes[-1]]
+    target, direction = target[train] - share @ target[train], np.zeros(weight.size)
+    direction[train] = share * target
+    best = np.lexsort((hashes, -_strength(design, direction).astype(np.float32)))[: sizes[-1]]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
     terms, own = dense_terms(design, best, train), ranges(design.start[best], widths[best])
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
@@ -107,8 +107,8 @@ def _score_fold(
     target, widths = target.astype(np.float32) * root, widths[best]
     fitted = np.array(
         [
-            [*_stand_ins(terms * fade[:, None], target, widths, sizes)] * fade
-            for fade in fading[:, own]
+            [*_forward_ridge(terms * scaling[:, None], target, widths, sizes)] * scaling
+            for scaling in scalings[:, own]
         ]
     )
     parts = np.array_split(test, 1 + test.size // _MOST_ROWS)
@@ -117,22 +117,24 @@ def _score_fold(
 
 
 def _cross_validate(
-    design: Design, response: Response, sizes: np.ndarray, fading: np.ndarray
+    design: Design, response: Response, sizes: np.ndarray, scalings: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return every stand-in's held-out scores, of unit variance, and its log likelihood."""
-    pull, weight = contrast(response.outcome), evidence_weights(response)
-    unit, target = _rank_units(design, response.unit, pull), pull / weight
-    n_units, shuffle = unit.max() + 1, np.random.default_rng(0).permutation
-    marks = _marks(design, unit)
-    deals = min(-(-_HELD_OUT // n_units), _MOST_DEALS) * (n_units > 1)
-    scores = np.zeros((max(deals, 1), len(fading), sizes.size, unit.size))
-    for deal in scores[:deals]:
-        place = shuffle(n_units)[unit]
+    """Return every model's held-out scores, of unit variance, and its log likelihood."""
+    direction, weight = contrast(response.outcome), response.effective_weight
+    cluster, target = _order_clusters(design, response.cluster, direction), direction / weight
+    n_clusters, shuffle = cluster.max() + 1, np.random.default_rng(0).permutation
+    hashes = _hashes(design, cluster)
+    repeats = min(-(-_HELD_OUT // n_clusters), _MOST_REPEATS) * (n_clusters > 1)
+    scores = np.zeros((max(repeats, 1), len(scalings), sizes.size, cluster.size))
+    for repeat in scores[:repeats]:
+        place = shuffle(n_clusters)[cluster]
         by_place = np.argsort(place, kind="stable")
-        for fold in range(min(_FOLDS, n_units)):
+        for fold in range(min(_FOLDS, n_clusters)):
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
-            deal[..., test] = _score_fold(design, train, test, target, weight, sizes, fading, marks)
+            repeat[..., test] = _score_fold(
+                design, train, test, target, weight, sizes, scalings, hashes
+            )
     share = weight / weight.sum()
     scores = _standardise(scores, share)
     correlation = (scores @ (share * _standardise(target, share))).mean(axis=0).clip(0, 0.99)
@@ -144,20 +146,21 @@ def _standardise(x: np.ndarray, share: np.ndarray) -> np.ndarray:
     return x / np.sqrt(x**2 @ share + 1e-300)[..., None]
 
 
-def run_pilot(design: Design, response: Response, fading: np.ndarray) -> Pilot:
-    """Try each row of `fading`, which scales the design's terms, at each size."""
+def run_pilot(design: Design, response: Response, scalings: np.ndarray) -> Pilot:
+    """Try each row of `scalings`, which scales the design's terms, at each size."""
     most = min(design.codes.shape[0], _MOST_COVARIATES)
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
-    scores, fit = _cross_validate(design, response, sizes, fading.astype(np.float32))
-    # Too large a prior costs little, so each size starts out equal, and a stand-in has several.
-    say = softmax(fit + np.log(np.diff(sizes, prepend=0)))
-    # Folds train on each other's rows, so as evidence of a signal their fit is worth half.
+    scores, fit = _cross_validate(design, response, sizes, scalings.astype(np.float32))
+    # The prior on the size is uniform, since too large a size costs little. Each model represents
+    # all the sizes since the last.
+    model_weight = softmax(fit + np.log(np.diff(sizes, prepend=0)))
+    # Folds train on each other's rows, so as evidence of a signal their log likelihood is halved.
     evidence = fit / 2
-    # Chance effects would hide the ties in a score, so there the small stand-ins start out ahead.
+    # Spurious effects would hide the ties of a discrete score, so here the prior is 1 / size.
     score = np.tensordot(softmax(evidence - np.log(sizes)), scores, 2)
     return Pilot(
         score=score / (score.std() or 1.0),
-        size=float(np.exp(say.sum(axis=0) @ np.log(sizes))),
-        trust=1 - 1 / max(float(np.sum(say * evidence)), 1.0),
-        say_by_shape=say.sum(axis=1),
+        size=float(np.exp(model_weight.sum(axis=0) @ np.log(sizes))),
+        signal=1 - 1 / max(float(np.sum(model_weight * evidence)), 1.0),
+        decay_weights=model_weight.sum(axis=1),
     )

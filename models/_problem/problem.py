@@ -26,8 +26,8 @@ from .._design.monotone import constrain
 from .._design.pairs import Additive
 from .._design.score import Design
 from .._moves.state import Target
-from .._outcomes.reading import read_response, with_units
-from .._outcomes.scale import Scale
+from .._outcomes.family import OutcomeFamily
+from .._outcomes.reading import read_response, with_clusters
 from .._priors import AutoPrior, Dense, ModelLaw, Prior, SpikeSlab, model_law
 from .._risk.outcome import Response
 from .._support.checks import check_number, is_auto
@@ -79,13 +79,13 @@ class Sample(NamedTuple):
     """A user's rows, read once, so that any part of them can be fitted."""
 
     table: ReadTable
-    scale: Scale
+    family: OutcomeFamily
     response: Response
     rows: np.ndarray  # their positions in the user's table
     n_given: int  # the rows of that table, some of which may have had no weight
 
     def take(self, rows: np.ndarray) -> "Sample":
-        response = self.scale.refine(self.response.take(rows))
+        response = self.family.refine(self.response.take(rows))
         return self._replace(
             table=take_rows(self.table, rows), response=response, rows=self.rows[rows]
         )
@@ -96,7 +96,7 @@ class Problem:
     """Everything that defines a posterior. The design and the response hold the user's `rows`."""
 
     schema: Schema
-    scale: Scale
+    family: OutcomeFamily
     rows: np.ndarray
     response: Response  # already in the order of its outcome
     design: Design
@@ -158,7 +158,7 @@ class Problem:
 def read_sample(
     X: Any,
     y: Any,
-    learn_scale: Callable[[Any, int], Scale],
+    learn_family: Callable[[Any, int], OutcomeFamily],
     dictionary: DictionaryLike = "auto",
     *,
     groups: Any = None,
@@ -170,19 +170,19 @@ def read_sample(
     job = f"Ranking {n} rows of {d} columns with {count_terms(functions)} terms each"
     require_memory(design_bytes(n, d, functions), job)
     table = ReadTable.of(X)
-    scale = learn_scale(y, n)
-    response, rows = read_response(scale, y, n, sample_weight, strata)
+    family = learn_family(y, n)
+    response, rows = read_response(family, y, n, sample_weight, strata)
     labels = None if groups is None else read_groups(groups, n)[rows]
     warn_if_misaligned(
         X, y=y, groups=groups, sample_weight=sample_weight, strata=strata, stacklevel=4
     )
     if rows.size < n:
         table = take_rows(table, rows)
-    return Sample(table, scale, with_units(response, table.values, labels), rows, n)
+    return Sample(table, family, with_clusters(response, table.values, labels), rows, n)
 
 
 def _comparable(sample: Sample) -> np.ndarray:
-    """The table, with the columns emptied that vary only between strata: no pair can judge them."""
+    """The table, with the columns emptied that vary only between strata, which no pair tests."""
     values, stratum = sample.table.values, sample.response.stratum
     _, first, own = np.unique(stratum, return_index=True, return_inverse=True)
     if first.size == 1:
@@ -209,7 +209,8 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     direction, everyone = direction[basis.columns], np.arange(order.size)
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
         additive = Additive(design, basis, schema.names)
-        # Pairs that were picked for their luck would flatter the pilot, so it gets only sure ones.
+        # The search has seen every row, so pairs that it picked by chance would bias the pilot's
+        # cross-validation. The pilot gets only those that pass a correction for multiple testing.
         known = screen(additive, direction == 0, response, everyone).sure if searching else named
         pilot = _pilot(*additive.widen(known)[:2], response, flexible)
         del additive
@@ -231,7 +232,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         temperature = choose_temperature(pilot, response, law)
     return Problem(
         schema=schema,
-        scale=sample.scale,
+        family=sample.family,
         rows=sample.rows[order],
         response=response,
         design=design,

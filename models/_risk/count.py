@@ -1,7 +1,7 @@
 """The discordance of a score: the weight of the compared pairs that it puts in the wrong order.
 
 The count is exact. Two plain classes take linear time, a small stratum is quickest pair by pair,
-and anything else takes a sort and a tree of sums.
+and anything else takes a sort and a binary indexed tree.
 """
 
 import math
@@ -47,7 +47,7 @@ def _count_pair_by_pair(outcome: Outcome, score: np.ndarray, first: int, end: in
 def _sort_rows(score: np.ndarray, first: int, end: int, places: np.ndarray) -> None:
     """Write the rows first:end into that part of `places[0]`, by score; ties keep their order.
 
-    Rows are dealt into as many buckets as there are rows, and a crowded bucket is dealt again.
+    It is a bucket sort with as many buckets as rows. A bucket with many rows is split again.
     """
     order, spare, bucket, filled, crowded = places[0], places[1], places[2], places[3], places[4]
     for i in range(first, end):
@@ -91,7 +91,7 @@ def _sort_rows(score: np.ndarray, first: int, end: int, places: np.ndarray) -> N
 def _count_sorted(
     outcome: Outcome, score: np.ndarray, first: int, end: int, scratch: Scratch
 ) -> float:
-    """Go up the sorted rows, and charge each for those passed so far that should outscore it."""
+    """Go up the sorted rows, and count for each the lower-scoring ones that should outscore it."""
     level, tree, depth, one = outcome.level, scratch.sums, 0, np.uint64(1)
     while 1 << depth <= level[end - 1]:
         depth += 1

@@ -1,7 +1,7 @@
 """The outcome record: which pairs of rows are compared, and how much each pair counts.
 
-It is the only way to the risk. A kind of outcome is a way to fill in a `Response`; the count, its
-derivatives and the moves are the same for all.
+Each outcome family fills in a `Response`, and the risk is computed from that alone. So the count,
+its derivatives and the moves are the same for all families.
 """
 
 from dataclasses import dataclass, fields
@@ -9,6 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from concordant._clusters import effective_weights
 
 
 class Outcome(NamedTuple):
@@ -36,7 +38,7 @@ class Response:
     weight: np.ndarray  # positive; a pair counts by the product of its rows'
     emphasis: np.ndarray  # a further weight of the pairs in which the row is the higher
     stratum: np.ndarray  # rows are compared only within one
-    unit: np.ndarray  # rows of different units are independent
+    cluster: np.ndarray  # rows of different clusters are independent
 
     @classmethod
     def of(cls, value: np.ndarray, **known: np.ndarray | None) -> Self:
@@ -47,7 +49,7 @@ class Response:
             "weight": np.ones(n),
             "emphasis": np.ones(n),
             "stratum": np.zeros(n, dtype=np.intp),
-            "unit": np.arange(n),
+            "cluster": np.arange(n),
         }
         given = {name: x for name, x in known.items() if x is not None}
         return cls(np.asarray(value, dtype=np.float64), **usual | given)
@@ -57,6 +59,15 @@ class Response:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def has_pairs(self, rows: np.ndarray) -> bool:
+        """Whether some two of these rows can be compared."""
+        return bool(rows.size and self.take(rows).outcome.n_pairs > 0)
+
+    @cached_property
+    def effective_weight(self) -> np.ndarray:
+        """The weights, scaled to add up to the effective number of independent rows."""
+        return effective_weights(self.weight, self.cluster)
 
     @cached_property
     def order(self) -> np.ndarray:

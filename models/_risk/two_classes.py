@@ -10,8 +10,8 @@ import numpy as np
 from .._support.compile import helper
 
 # Comparisons per row past which sorting beats comparing within buckets.
-_CROWDED = 12
-# The answer when outliers or near ties crowd a bucket.
+_MOST_COMPARISONS = 12
+# The result when outliers or near ties overfill a bucket, so that the caller must sort.
 GAVE_UP = -1.0
 
 
@@ -40,7 +40,7 @@ def count_two_classes(score: np.ndarray, n_positive: int, limit: float, work: np
     # By row: its bucket, the positive put there before it, and whether those so far differ.
     bucket, previous, mixed = work[0], work[1], work[2]
     # By bucket: its last positive, or `split` for none, and the number of positives in lower ones.
-    last, below, doubtful = work[3], work[4], work[5]
+    last, below, undecided = work[3], work[4], work[5]
     # Bucket 0 holds only negatives below every positive, and the last only the reverse.
     for i in range(n):
         place = (score[i] - low) * width + 1.0
@@ -70,24 +70,24 @@ def count_two_classes(score: np.ndarray, n_positive: int, limit: float, work: np
         previous[i], last[b], mixed[i] = other, i, differs
     for i in range(split, n):
         shares = last[bucket[i]] != split
-        doubtful[sharing] = i
+        undecided[sharing] = i
         sharing += np.uint64(shares)
 
     # One comparison settles a bucket whose positives are all equal.
     twice, comparisons, left = np.int64(0), np.int64(0), np.uint64(0)
     for position in range(sharing):
-        i = doubtful[position]
+        i = undecided[position]
         b = bucket[i]
-        other, company = last[b], np.int64(below[b + one]) - np.int64(below[b])
-        unsettled = np.int64(mixed[other]) * company
-        twice += (company - unsettled) * ((score[other] < score[i]) + (score[other] <= score[i]))
+        other, n_sharing = last[b], np.int64(below[b + one]) - np.int64(below[b])
+        unsettled = np.int64(mixed[other]) * n_sharing
+        twice += (n_sharing - unsettled) * ((score[other] < score[i]) + (score[other] <= score[i]))
         comparisons += unsettled
-        doubtful[left] = i
+        undecided[left] = i
         left += np.uint64(unsettled > 0)
-    if comparisons > _CROWDED * n:
+    if comparisons > _MOST_COMPARISONS * n:
         return GAVE_UP
     for position in range(left):
-        i = doubtful[position]
+        i = undecided[position]
         b = bucket[i]
         other = last[b]
         for _ in range(below[b + one] - below[b]):

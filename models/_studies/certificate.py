@@ -7,21 +7,21 @@ holds even if the chains did not converge, which could only make it looser.
 """
 
 import html
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import logsumexp, rel_entr, softmax, xlogy
 
-from .._estimators.base import Ranker
-from .._outcomes.classes import Classes
+from .._estimators.base import Ranker, fitted_copy
+from .._estimators.choice import read_for
+from .._inference.fit import fit_posterior
+from .._inference.settings import Settings
 from .._problem.problem import Sample
 from .._risk.count import concordance
-from .._risk.outcome import Response
 from .._support.arrays import log_choose
 from .._support.checks import as_generator, check_number, is_auto
-from .folds import read_for
 
 _SCORES = 400
 
@@ -30,20 +30,21 @@ _SCORES = 400
 class Certificate:
     """The result of `certify`. Printing it says what is certified.
 
-    For other outcomes than two classes, "AUC" means the concordance.
+    For other outcomes than two classes, "AUC" means the concordance. The parameters are also the
+    attributes.
 
-    Attributes
+    Parameters
     ----------
     auc_bound : float
         The lower bound on the population AUC of the randomized score, averaged over its draw.
     confidence : float
-        The chance, over samples, that the bound holds.
+        The probability, over samples, that the bound holds.
     empirical_auc : float
         That score's mean AUC on the certifying rows.
     kl : float
         The KL divergence of `weights` from the uniform law.
     log_term : float
-        log(xi(m) / (1 - confidence)), the price of the confidence.
+        log(xi(m) / (1 - confidence)), the bound's term for the confidence level.
     m : int
         The number of independent pairs: for two classes, the certifying rows of the smaller.
     holdout_auc, holdout_bound : float
@@ -53,7 +54,7 @@ class Certificate:
     ranker : ranker
         Fitted on the other rows.
     weights : ndarray
-        The chance of each row of ``ranker.score_draws(X, len(weights))``.
+        The probability of each row of ``ranker.score_draws(X, len(weights))``.
     certifying_rows : ndarray
         The positions of the rows that certify, one of each group that `ranker` did not see.
     """
@@ -71,7 +72,20 @@ class Certificate:
     certifying_rows: np.ndarray
 
     def draw_score(self, X: Any, random_state: Any = None) -> np.ndarray:
-        """Draw one score function from the certified law, and return its values on `X`."""
+        """Draw one score function from the certified distribution, and evaluate it.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to score.
+        random_state : int, RandomState or Generator, default=None
+            Fixes the draw.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The scores.
+        """
         chosen = as_generator(random_state).choice(self.weights.size, p=self.weights)
         return self.ranker.score_draws(X, self.weights.size)[chosen]
 
@@ -109,29 +123,20 @@ def log_moment_bound(m: int) -> float:
 
 
 def _split(sample: Sample, share: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows of some units, and in random order one row of each other unit."""
+    """Return the rows of some clusters, and in random order one row of each other cluster."""
     response = sample.response
     shuffled = rng.permutation(len(response))
-    chosen = rng.permutation(shuffled[np.unique(response.unit[shuffled], return_index=True)[1]])
+    chosen = rng.permutation(shuffled[np.unique(response.cluster[shuffled], return_index=True)[1]])
     # The bound for two classes holds given the labels, so the split may look at them.
-    kinds = response.value[chosen] * isinstance(sample.scale, Classes)
+    labels = sample.family.fixed_labels(response)
+    kinds = np.zeros(chosen.size) if labels is None else labels[chosen]
     certifying = []
     for rows in (chosen[kinds == kind] for kind in np.unique(kinds)):
         if rows.size < 2:
             raise ValueError("certify needs at least two rows of each class, in different groups.")
         certifying.append(rows[np.clip(round(share * rows.size), 1, rows.size - 1) :])
     test = np.concatenate(certifying)
-    return np.flatnonzero(~np.isin(response.unit, response.unit[test])), test
-
-
-def _independent_pairs(sample: Sample, test: np.ndarray) -> tuple[Response, int]:
-    """Return the comparisons that certify, and how many independent ones they are worth."""
-    response = sample.response.take(test)
-    if isinstance(sample.scale, Classes):
-        return response, int(np.bincount(response.value > 0, minlength=2).min())
-    # Rows are paired off at random. Each pair that can be compared is then one independent trial.
-    response = replace(response, stratum=np.arange(test.size) // 2)
-    return response, round(response.outcome.n_pairs)
+    return np.flatnonzero(~np.isin(response.cluster, response.cluster[test])), test
 
 
 def certify(
@@ -151,22 +156,28 @@ def certify(
     Parameters
     ----------
     X : DataFrame or array-like of shape (n_rows, n_columns)
+        The covariates.
     y : array-like of shape (n_rows,)
         As in `ranking_model`. Two classes need at least two rows each.
-    ranker : ranker, optional
-        Supplies the settings; it is cloned and fitted afresh.
-    groups : array-like of shape (n_rows,), optional
+    ranker : ranker, default=None
+        Supplies the settings; it is cloned and fitted afresh. None takes the default for `y`.
+    groups : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`. The bound is then for a random row of a new group.
-    confidence : float
+    confidence : float, default=0.95
         Between 0 and 1.
-    fit_share : float
+    fit_share : float, default=0.5
         The share of the rows, or of the groups, that fits the ranker. The rest certifies it.
-    random_state : int, RandomState or Generator, optional
+    random_state : int, RandomState or Generator, default=None
         Fixes the split, and the draws if `ranker` has no seed of its own.
 
     Returns
     -------
     Certificate
+        The bound, its terms, and the ranker that it is about.
+
+    References
+    ----------
+    Ralaivola, Szafranski and Stempfel (2009). Chromatic PAC-Bayes bounds for non-IID data. AISTATS.
     """
     check_number("confidence", confidence, below=1)
     check_number("fit_share", fit_share, below=1)
@@ -177,15 +188,14 @@ def certify(
             "Use pair_weights='harrell'."
         )
     train, test = _split(sample, fit_share, rng)
-    pairs, m = _independent_pairs(sample, test)
-    if not (m and sample.response.take(train).outcome.n_pairs):
+    pairs, m = sample.family.independent_pairs(sample.response.take(test))
+    if not (m and sample.response.has_pairs(train)):
         raise ValueError("certify needs more rows: one of its two parts has no comparable pair.")
     if ranker.random_state is None:
         ranker.set_params(random_state=int(rng.integers(2**31)))
     if is_auto(ranker.draws):
         ranker.set_params(draws=_SCORES)
-    ranker._check_sampler_parameters()
-    ranker._fit_sample(sample.take(train))
+    ranker = fitted_copy(ranker, fit_posterior(sample.take(train), Settings.of(ranker)))
 
     unseen = sample.take(test).table
     scores = [ranker.score_samples(unseen), *ranker.score_draws(unseen, _SCORES)]

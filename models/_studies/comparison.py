@@ -1,21 +1,21 @@
 """Comparing priors, and values of lambda, on shared folds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from concordant._text import plain
 
 from .._estimators.analysis import plots
 from .._estimators.base import Ranker
+from .._estimators.choice import read_for
+from .._inference.settings import Settings
 from .._priors import Prior
 from .._problem.problem import Auto
 from .._support.checks import check_count, check_number, is_auto
-from .folds import read_for
 from .trials import run_trials
 
 if TYPE_CHECKING:
@@ -51,16 +51,16 @@ class _Study:
 
 
 class PriorComparison(_Study):
-    """The result of `compare_priors`.
+    """The result of `compare_priors`. Its parameters are also its attributes.
 
-    Attributes
+    Parameters
     ----------
     table : DataFrame
         A row for each prior, best AUC first. ``auc`` and ``auc_se`` are the mean over the folds
         and its standard error; ``auc_diff`` and ``auc_diff_se`` are the paired difference from the
         best. ``log_z`` has the Monte Carlo error ``log_z_se``, and compares only between rows of
         equal ``inverse_temperature``. ``model_size`` is the posterior mean, ``agreement`` is with
-        the best prior, and ``converged`` is the verdict on the fit to all rows.
+        the best prior, and ``converged`` says whether the fit to all rows did.
     inclusion : DataFrame
         Inclusion probabilities, a row a covariate and a column a prior.
     fold_auc : DataFrame
@@ -76,7 +76,20 @@ class PriorComparison(_Study):
         return _agreement(self.inclusion)
 
     def plot(self, top: int = 8, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
-        """Draw the AUC differences and the `top` covariates' inclusion on two axes; return them."""
+        """Plot the differences in AUC, and the leading covariates' inclusion under each prior.
+
+        Parameters
+        ----------
+        top : int, default=8
+            How many covariates to show.
+        ax : sequence of two Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        sequence of Axes
+            The two plots.
+        """
         leading = _leading(self.inclusion, top)
         left, right = axes = _pair(ax, 1.6 + 0.36 * max(len(leading), len(self.table)))
         marks = []
@@ -103,9 +116,9 @@ class PriorComparison(_Study):
 
 
 class TemperaturePath(_Study):
-    """The result of `temperature_path`.
+    """The result of `temperature_path`. Its parameters are also its attributes.
 
-    Attributes
+    Parameters
     ----------
     table : DataFrame
         For each lambda: held-out ``auc`` with ``auc_se``, ``model_size`` and ``converged``.
@@ -116,7 +129,20 @@ class TemperaturePath(_Study):
     """
 
     def plot(self, top: int = 6, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
-        """Draw the AUC and the `top` covariates' inclusion on two axes; return them."""
+        """Plot the AUC, and the leading covariates' inclusion, against lambda.
+
+        Parameters
+        ----------
+        top : int, default=6
+            How many covariates to show.
+        ax : sequence of two Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        sequence of Axes
+            The two plots.
+        """
         leading, path = _leading(self.inclusion, top), self.table.index
         left, right = axes = _pair(ax, 3.6)
         left.errorbar(path, self.table["auc"], self.table["auc_se"], **plots().series_style(0))
@@ -161,26 +187,37 @@ def compare_priors(
     Parameters
     ----------
     X : DataFrame or array-like of shape (n_rows, n_columns)
+        The covariates.
     y : array-like of shape (n_rows,)
         As in `ranking_model`. For other outcomes than two classes, "AUC" means the concordance.
     priors : mapping
         From a name to a `Prior`, to "auto", or to a ranker, which is cloned and can set anything
         else. All but the rankers share one lambda, the least that any of them would get alone. It
         is scaled to the rows of each fold, as is a lambda given as a number.
-    cv : int, splitter or iterable of (train, test)
+    cv : int, splitter or iterable of (train, test), default=5
         An integer gives that many shuffled, stratified folds.
-    groups, sample_weight, strata
+    groups, sample_weight, strata : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`. No group, and no copy of a row, is on both sides of a fold.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         Fits to run at once through joblib. It never changes the result.
-    random_state : int, RandomState or Generator, optional
+    random_state : int, RandomState or Generator, default=None
         Fixes the folds, and the draws of rankers that have no seed of their own.
-    progressbar : bool
+    progressbar : bool, default=True
+        Whether to show a progress bar.
 
     Returns
     -------
     PriorComparison
         With ``table`` and ``plot()``.
+
+    See Also
+    --------
+    temperature_path : The same over values of lambda.
+
+    References
+    ----------
+    Meng and Wong (1996). Simulating ratios of normalizing constants via a simple identity: a
+    theoretical exploration. Statistica Sinica 6. For ``log_z``.
     """
     if not isinstance(priors, Mapping) or not priors:
         raise ValueError(f"priors must be a dict from names to priors or rankers; got {priors!r}.")
@@ -194,11 +231,11 @@ def compare_priors(
         raise ValueError("The rankers in priors must all be of one class.")
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     template, sample = read_for(next(iter(given.values()), None), X, y, **rows)
-    rankers = {name: given.get(name) or type(template)(prior=x) for name, x in priors.items()}
+    settings = {k: Settings.of(given.get(k) or type(template)(prior=x)) for k, x in priors.items()}
     options = {"n_jobs": n_jobs, "random_state": random_state, "progressbar": progressbar}
     bare = [name for name in priors if name not in given]
     table, inclusion, fold_auc = run_trials(
-        sample, rankers, sharing=bare, evidence=True, cv=cv, groups=groups, **options
+        sample, settings, sharing=bare, evidence=True, cv=cv, groups=groups, **options
     )
     table = table.sort_values("auc", ascending=False, kind="stable").rename_axis("prior")
     differences = fold_auc.sub(fold_auc[table.index[0]], axis=0)
@@ -226,14 +263,14 @@ def temperature_path(
 
     Parameters
     ----------
-    X, y
+    X, y : array-like
         As in `compare_priors`.
-    inverse_temperatures : sequence of float, optional
-        Values of lambda for all the rows; by default 0.5, 1, 2, 4 and 8 times their number.
-    ranker : ranker, optional
-        Sets everything but lambda.
-    cv, groups, sample_weight, strata, n_jobs, random_state, progressbar
-        As in `compare_priors`.
+    inverse_temperatures : sequence of float, default=None
+        Values of lambda for all the rows. None takes 0.5, 1, 2, 4 and 8 times their number.
+    ranker : ranker, default=None
+        Sets everything but lambda. None takes the default ranker for `y`.
+    cv, groups, sample_weight, strata, n_jobs, random_state, progressbar : optional
+        As in `compare_priors`, with the same defaults.
 
     Returns
     -------
@@ -248,11 +285,11 @@ def temperature_path(
         raise ValueError(f"inverse_temperatures must be a list; got {inverse_temperatures!r}.")
     for value in inverse_temperatures:
         check_number("Each of inverse_temperatures", value)
-    rankers = {
-        value: clone(template).set_params(inverse_temperature=value)
+    settings = {
+        value: replace(Settings.of(template), inverse_temperature=value)
         for value in sorted(map(float, inverse_temperatures))
     }
     options = {"n_jobs": n_jobs, "random_state": random_state, "progressbar": progressbar}
-    table, *rest = run_trials(sample, rankers, evidence=False, cv=cv, groups=groups, **options)
+    table, *rest = run_trials(sample, settings, evidence=False, cv=cv, groups=groups, **options)
     table = table.drop(columns="inverse_temperature").rename_axis("inverse_temperature")
     return TemperaturePath(table, *rest)

@@ -3,33 +3,34 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from concordant._fitting import atomic_fit
-from concordant._progress import progress_bar
 
 from .._design.dictionaries import DictionaryLike
 from .._estimators.analysis import plots
-from .._estimators.base import Ranker
-from .._outcomes.reading import split_rows, whole_sets
-from .._posterior import storage
-from .._posterior.diagnosis import Signal
-from .._posterior.effects import are_pairs, find_covariate
+from .._estimators.base import Ranker, fitted_copy, read_as, warn_unless_converged
+from .._estimators.binary import GibbsRanker
+from .._estimators.choice import RANKERS
+from .._estimators.scorer import Scorer
+from .._estimators.survival import SurvivalRanker
+from .._inference.fit import calibrated, fit_posterior
+from .._inference.folds import cross_validate, make_folds, most_folds, with_seeds
+from .._inference.settings import Settings
+from .._posterior import cases, effects, storage
 from .._posterior.posterior import Posterior
-from .._posterior.projection import PanelPosterior, Projection
-from .._posterior.scorecard import Scorecard
+from .._posterior.projection import PanelPosterior
 from .._problem.problem import Sample
-from .._risk.smoothing import chance_error
 from .._support.checks import as_generator, check_count
+from .._support.parallel import run_jobs
 from .._support.threads import one_blas_thread
-from .folds import RANKERS, scouting
+from .procedure import Procedure, project
 from .uncertainty import Jackknife
 
 if TYPE_CHECKING:
@@ -38,22 +39,23 @@ if TYPE_CHECKING:
 _FOLDS = 5
 
 
-def _ranker_has(name: str) -> Callable[[Any], bool]:
-    return lambda panel: hasattr(panel.ranker, name)
+def _if_ranker_has(method: Callable[..., Any]) -> Any:
+    """Give a panel one of the rankers' methods, which need only what a `Scorer` has."""
+    return available_if(lambda panel: hasattr(panel.ranker, method.__name__))(method)
 
 
-def _project(ranker: Ranker, sample: Sample, most: int) -> Projection:
-    problem = ranker._problem
-    # A prior that forces every covariate in says nothing on which to keep.
-    forced = np.array(problem.names)[problem.law.forced & ~problem.law.forced.all()]
-    return Projection(ranker._posterior, sample.table.values, sample.response, set(forced), most)
+def checked_ranker(panel: "Panel") -> Ranker:
+    check_count("size", panel.size)
+    if not isinstance(panel.ranker, Ranker):
+        raise ValueError(f"ranker must be one of concordant's rankers; got {panel.ranker!r}.")
+    return panel.ranker
 
 
-class Panel(MetaEstimatorMixin, BaseEstimator):
+class Panel(MetaEstimatorMixin, Scorer):
     """Keep at most `size` covariates, chosen to reproduce a ranker's score.
 
     The choice is made inside `fit`, so cross-validating a panel is honest. Its score is the sum of
-    those covariates' posterior-mean effects, rescaled to stand in for the ones left out.
+    those covariates' posterior-mean effects, rescaled to make up for the ones left out.
 
     To predict, it takes a frame that has its `covariates_`, in any order and with any other
     columns; or an array of all the training columns, or of `covariates_` alone.
@@ -62,7 +64,7 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
     ----------
     ranker : GibbsRanker, OrdinalRanker or SurvivalRanker
         It is cloned. Its `random_state` fixes the panel, and what its prior forces in is kept.
-    size : int
+    size : int, default=10
         The most columns to keep. A pair needs both of its own.
 
     Attributes
@@ -75,8 +77,13 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
         ``se`` on these rows. `validate` gives an interval.
     ranker_ : ranker
         The fit to all columns. A file does not hold it.
-    classes_, pos_label_, n_features_in_, feature_names_in_
+    classes_, pos_label_, n_features_in_, feature_names_in_ : object
         As the ranker has them.
+
+    References
+    ----------
+    Piironen, Paasiniemi and Vehtari (2020). Projective inference in high-dimensional problems:
+    prediction and feature selection. Electronic Journal of Statistics 14.
 
     Examples
     --------
@@ -90,8 +97,9 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
     True
     """
 
-    __metadata_request__fit: ClassVar = {"groups": True, "strata": True}
-    __metadata_request__score: ClassVar = {"strata": True}
+    predict_proba = _if_ranker_has(GibbsRanker.predict_proba)
+    decision_function = _if_ranker_has(GibbsRanker.decision_function)
+    predict_survival = _if_ranker_has(SurvivalRanker.predict_survival)
 
     def __init__(self, ranker: Ranker, size: int = 10) -> None:
         self.ranker = ranker
@@ -102,174 +110,211 @@ class Panel(MetaEstimatorMixin, BaseEstimator):
             get_tags(self.ranker) if isinstance(self.ranker, Ranker) else super().__sklearn_tags__()
         )
 
-    def _checked(self) -> Ranker:
-        check_count("size", self.size)
-        if not isinstance(self.ranker, Ranker):
-            raise ValueError(f"ranker must be one of concordant's rankers; got {self.ranker!r}.")
-        return self.ranker
-
     def fit(
         self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None, strata: Any = None
     ) -> Self:
         """Fit the ranker, choose the panel, and calibrate it on held-out panels' scores.
 
-        The arguments are those of `GibbsRanker.fit`.
+        Parameters
+        ----------
+        X, y : array-like
+            As in `GibbsRanker.fit`.
+        groups, sample_weight, strata : array-like of shape (n_rows,), default=None
+            As in `GibbsRanker.fit`.
+
+        Returns
+        -------
+        self
+            The fitted panel.
         """
         rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
-        self._fit_sample(self._checked()._read(X, y, **rows))
-        self.ranker_._warn_unless_converged()
+        self._fit(read_as(checked_ranker(self), X, y, wrapped=True, **rows))
+        warn_unless_converged(self.ranker_)
         return self
 
     @atomic_fit
     @one_blas_thread()
-    def _fit_sample(self, sample: Sample, calibrate: bool = True) -> Self:
-        self.ranker_ = ranker = clone(self.ranker)._fit_sample(sample, calibrate)
-        projection = _project(ranker, sample, self.size)
-        posterior = projection.panel()
-        if calibrate:
-            largest = min(2 * self.size, sample.table.shape[1])
-            response, sizes = sample.response, range(max(projection.least, 1), largest + 1)
-            scores = self._held_out(sample, sizes)
-            found, held = Jackknife.of(response, scores), min(self.size, sizes[-1]) - sizes.start
-            signal = Signal(found.values[held], chance_error(response, scores[held]))
-            scale = sample.scale.calibrated(scores[held], response, signal.trust)
-            posterior = replace(posterior, scale=scale)
-            columns = {"score": found.values, "se": np.linalg.norm(found.influence, axis=1)}
-            self.performance_ = pd.DataFrame(columns, pd.Index([*sizes, "all"], name="size"))
-        self._adopt(posterior, ranker.dictionary_, ranker.prior_)
-        return self
+    def _fit(self, sample: Sample) -> None:
+        fit = fit_posterior(sample, Settings.of(clone(self.ranker)))
+        self.ranker_, projection = fitted_copy(self.ranker, fit), project(fit, sample, self.size)
+        sizes = range(max(projection.least, 1), min(2 * self.size, sample.table.shape[1]) + 1)
+        scores = self._held_out_scores(sample, tuple(sizes))
+        found, own = Jackknife.of(sample.response, scores), min(self.size, sizes[-1]) - sizes.start
+        columns = {"score": found.values, "se": np.linalg.norm(found.influence, axis=1)}
+        self.performance_ = pd.DataFrame(columns, pd.Index([*sizes, "all"], name="size"))
+        family = calibrated(sample.family, sample.response, scores[own])[0]
+        self._choices = fit.problem.dictionary, fit.problem.prior, clone(self.ranker)
+        self._set_posterior(replace(projection.panel(), family=family))
 
-    def _held_out(self, sample: Sample, sizes: Sequence[int]) -> np.ndarray:
-        """Return held-out scores of panels of each size, and last those of the whole ranker."""
-        response, rng = sample.response, as_generator(clone(self.ranker).random_state)
-        scores = np.zeros((len(sizes) + 1, len(response)))
-        n_folds = min(_FOLDS, np.unique(whole_sets(response, _FOLDS)).size)
-        fold = split_rows(sample.scale, response, n_folds, rng)
-        for k in progress_bar(
-            self.ranker.progressbar, "Folds", iterable=range(n_folds), unit="fit"
-        ):
-            train, test = np.flatnonzero(fold != k), np.flatnonzero(fold == k)
-            if not (train.size and response.take(train).outcome.n_pairs > 0):
-                continue
-            ranker = scouting(self.ranker, train.size, fold.size, rng.integers(2**31), shapes=True)
-            whole = ranker._fit_sample(part := sample.take(train), calibrate=False)._posterior
-            projection = _project(ranker, part, sizes[-1])
-            factors = np.array([*map(projection.factors, sizes), np.ones(len(whole.basis))])
-            blocks = whole.row_blocks(whole.pick(sample.table.values[test]), len(whole.basis))
-            scores[:, test] = np.hstack([factors @ whole.contributions(x).T for x in blocks])
-        return scores
+    def _held_out_scores(self, sample: Sample, sizes: tuple[int, ...]) -> np.ndarray:
+        """Return those of panels of each size, and last those of the whole ranker."""
+        settings, response = Settings.of(clone(self.ranker)), sample.response
+        rng = as_generator(settings.random_state)
+        folds = make_folds(sample.family, response, most_folds(response, _FOLDS), rng)
+        folds = with_seeds(folds, [rng.integers(2**31) for _ in folds])
+        run = partial(run_jobs, n_jobs=1, progressbar=settings.progressbar, description="Folds")
+        task = Procedure(sample, settings, sizes=sizes).score_fold, folds
+        return cross_validate([task], run)[0].pooled
 
-    def _adopt(self, posterior: Posterior, dictionary: DictionaryLike, prior: Any) -> None:
-        # A ranker with this posterior knows how to predict from it.
-        self._scorer = clone(self.ranker)
-        self._scorer._adopt(posterior, dictionary, prior)
+    def _set_posterior(self, posterior: Posterior) -> None:
+        super()._set_posterior(posterior)
         self.covariates_ = [posterior.schema.names[j] for j in np.sort(posterior.needed)]
-        posterior.schema.describe(self)
-        for name in {"classes_", "pos_label_"} & vars(self._scorer).keys():
-            setattr(self, name, getattr(self._scorer, name))
-
-    @property
-    def _ready(self) -> Any:
-        check_is_fitted(self)
-        return self._scorer
-
-    def _fitted(self) -> Posterior:
-        return self._ready._fitted()
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """The standard deviation of each column's effect, as a share of their sum."""
-        return self._ready.feature_importances_
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Return the score, in its standard deviations over the training rows."""
-        return self._ready.score_samples(X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, strata: Any = None) -> float:
-        """Return the share of comparable pairs in the right order: the AUC, or Harrell's C."""
-        return self._ready.score(X, y, sample_weight, strata)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return what the ranker's `predict` does, from the panel's score."""
-        return self._ready.predict(X)
-
-    @available_if(_ranker_has("predict_proba"))
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """As `GibbsRanker.predict_proba`."""
-        return self._ready.predict_proba(X)
-
-    @available_if(_ranker_has("decision_function"))
-    def decision_function(self, X: Any) -> np.ndarray:
-        """As `GibbsRanker.decision_function`."""
-        return self._ready.decision_function(X)
-
-    @available_if(_ranker_has("predict_survival"))
-    def predict_survival(self, X: Any, times: Any) -> pd.DataFrame:
-        """As `SurvivalRanker.predict_survival`."""
-        return self._ready.predict_survival(X, times)
 
     def summary(self) -> pd.DataFrame:
-        """Return the ``importance``, ``direction`` and ``nonlinearity`` of each covariate."""
-        table = self._ready.summary(None).head(len(self._fitted().basis))
-        return table.drop(columns=["inclusion", "mcse"])
+        """Describe the panel's covariates.
+
+        Returns
+        -------
+        DataFrame
+            Their ``importance``, ``direction`` and ``nonlinearity``, as in `GibbsRanker.summary`.
+        """
+        table = effects.summary(posterior := self._fitted(), None).head(len(posterior.basis))
+        return table[["importance", "direction", "nonlinearity"]]
 
     def effect(self, name: Any, at: Any = None) -> pd.DataFrame:
-        """As `GibbsRanker.effect`, without a band: a panel is one fixed score."""
-        return self._ready.effect(name, at).drop(columns=["lower", "upper"])
+        """Return one covariate's effect. It has no band, since a panel is one fixed score.
+
+        Parameters
+        ----------
+        name : str, int or tuple
+            As in `GibbsRanker.effect`.
+        at : array-like, default=None
+            Values of the covariate. None takes the training values.
+
+        Returns
+        -------
+        DataFrame
+            The ``effect`` and, without `at`, the training ``rows`` at each value.
+        """
+        return effects.effect(self._fitted(), name, at).drop(columns=["lower", "upper"])
 
     def contributions(self, X: Any) -> pd.DataFrame:
-        """Split each row's score into the ``baseline`` and a part for each covariate."""
-        return self._ready.contributions(X, None).iloc[:, :-1]
+        """Split each row's score among the covariates.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to explain.
+
+        Returns
+        -------
+        DataFrame
+            A row a case, with the ``baseline`` and a column for each covariate.
+        """
+        return cases.contributions(self._fitted(), X, None).iloc[:, :-1]
 
     def explain(self, case: Any) -> pd.DataFrame:
-        """Return one case's ``value`` and ``contribution`` for each covariate, largest first."""
-        return self._ready.explain(case, None).iloc[:-1][["value", "contribution"]]
+        """Show how each covariate moves one case's score.
 
-    def scorecard(self) -> Scorecard:
-        """Return the score and its calibration as look-up tables, for SQL or a spreadsheet."""
-        return self._ready.scorecard()
+        Parameters
+        ----------
+        case : Series, dict, 1D array or table of one row
+            The case to explain.
+
+        Returns
+        -------
+        DataFrame
+            The case's ``value`` and ``contribution`` for each covariate, largest first.
+        """
+        return cases.explain(self._fitted(), case).iloc[:-1][["value", "contribution"]]
 
     def plot_effects(self, names: Sequence[Any] | None = None, *, ax: Any = None) -> np.ndarray:
-        """Plot the effects of `names`, or of all covariates, on `ax` or a new grid; return them."""
+        """Plot the covariates' effects, each on axes of its own.
+
+        Parameters
+        ----------
+        names : sequence of str or int, default=None
+            The covariates. None takes all of the panel's.
+        ax : array of Axes, default=None
+            One for each covariate. None makes a new grid.
+
+        Returns
+        -------
+        ndarray of Axes
+            The plots.
+        """
         posterior = self._fitted()
 
         def draw(name: Any, ax: "Axes") -> None:
-            graded = find_covariate(posterior, name) in posterior.schema.ordered
-            plots().effect(self._ready.effect(name), "", posterior.scale.high, ax, graded)
+            graded = effects.find_covariate(posterior, name) in posterior.schema.ordered
+            plots().effect(effects.effect(posterior, name), "", posterior.family.high, ax, graded)
 
         names = self.summary().index if names is None else [names] if np.isscalar(names) else names
-        return plots().grid([partial(draw, x) for x in names], are_pairs(posterior, names), ax)
+        maps = effects.are_pairs(posterior, names)
+        return plots().grid([partial(draw, name) for name in names], maps, ax)
 
     def plot_explanation(self, case: Any, *, ax: "Axes | None" = None) -> "Axes":
-        """Plot `explain` on `ax`, or on new axes; return them."""
-        table = self._ready.explain(case, None)
-        return plots().explanation(table, 0, None, self._fitted().scale.high, ax)
+        """Plot how each covariate moves one case's score.
+
+        Parameters
+        ----------
+        case : Series, dict, 1D array or table of one row
+            The case to explain.
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        Axes
+            The plot of `explain`.
+        """
+        table = cases.explain(self._fitted(), case)
+        return plots().explanation(table, 0, None, self._family.high, ax)
 
     def plot_performance(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Plot `performance_` on `ax`, or on new axes; return them."""
+        """Plot the held-out concordance against the size of the panel.
+
+        Parameters
+        ----------
+        ax : Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        Axes
+            The plot of `performance_`.
+        """
         from .figures import by_size  # pyplot is slow to import.
 
-        return by_size(self.performance_, self.size, self._fitted().scale, ax)
+        family = self._fitted().family
+        return by_size(self.performance_, self.size, family, ax)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the panel to one netCDF file. Of other columns it holds only names and levels."""
-        scorer, table = self._ready, self.performance_
+        """Write the panel to one netCDF file. Of other columns it holds only names and levels.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        """
+        posterior, table = self._fitted(), self.performance_
+        dictionary, prior, ranker = self._choices
         own = {"size": self.size, "sizes": table.index.tolist(), **table.to_dict("list")}
-        parameters = scorer.get_params(deep=False) | {"panel": own}
-        fitted = scorer._posterior, np.zeros((0, 2), np.intp), None, scorer.dictionary_
-        storage.save(storage.Saved("Panel", *fitted, scorer.prior_, parameters), path)
+        parameters = ranker.get_params(deep=False) | {"panel": own}
+        fitted = posterior, np.zeros((0, 2), np.intp), None, dictionary, prior
+        storage.save(storage.Saved("Panel", *fitted, parameters), path)
 
     @classmethod
     def load(cls, path: storage.PathLike, dictionary: DictionaryLike | None = None) -> Self:
-        """Read a panel that `save` wrote. The arguments and errors are as in `GibbsRanker.load`."""
-        saved = storage.load(path, dictionary)
-        if saved.estimator != "Panel":
-            raise ValueError(f"{path} holds another estimator. Use {saved.estimator}.load.")
+        """Read a panel that `save` wrote. The errors are as in `GibbsRanker.load`.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to read.
+        dictionary : list of callables, default=None
+            Needed if the ranker was fitted on your own functions: the same, in the same order.
+
+        Returns
+        -------
+        self
+            The fitted panel.
+        """
+        saved = storage.load(path, dictionary, "Panel")
         own = saved.parameters.pop("panel")
-        panel = cls(RANKERS[type(saved.posterior.scale)](**saved.parameters), own.pop("size"))
+        panel = cls(RANKERS[type(saved.posterior.family)](**saved.parameters), own.pop("size"))
         sizes = pd.Index(own.pop("sizes"), name="size")
         panel.performance_ = pd.DataFrame(own, sizes)
-        panel._adopt(
-            PanelPosterior(**saved.posterior.__getstate__()), saved.dictionary, saved.prior
-        )
+        panel._choices = saved.dictionary, saved.prior, clone(panel.ranker)
+        panel._set_posterior(PanelPosterior(**saved.posterior.__getstate__()))
         return panel

@@ -2,40 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
+from concordant._cautions import warn_if_misaligned
 from concordant._clusters import join_clusters
-from concordant._progress import progress_bar
-from concordant._table import row_index
+from concordant._table import ReadTable, consolidated, row_index
 
-from .._outcomes.classes import Classes
-from .._outcomes.reading import split_rows, whole_sets
-from .._outcomes.scale import Scale
+from .._estimators.base import Ranker, read_as
+from .._inference.folds import Fold, cross_validate, make_folds, most_folds, with_seeds
+from .._inference.settings import Settings
+from .._outcomes.family import OutcomeFamily
+from .._problem.problem import Sample
 from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count
+from .._support.intervals import Z_95
+from .._support.parallel import run_jobs
 from . import calibration
-from .repeats import Procedure, shuffle_units
-from .uncertainty import Jackknife, Z, interval
+from .panel import Panel, checked_ranker
+from .procedure import Preprocessing, Procedure
+from .uncertainty import Jackknife, interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A fit to nine tenths of the rows is nearly as good as one to all.
+# A fit to nine tenths of the rows is nearly as good as one to all. With fewer independent rows or
+# groups than folds, the jackknife would also say too little.
 _FOLDS = 10
-# With fewer independent rows or groups, the jackknife says too little.
-_FEWEST_UNITS = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Validation:
-    """The result of `validate`.
+    """The result of `validate`. Its parameters are also its attributes.
 
-    Attributes
+    Parameters
     ----------
     score : float
         The concordance (for two classes, the AUC) of held-out scores, averaged over the repeats.
@@ -49,6 +55,8 @@ class Validation:
         outcome (for grades, their position from 0), or the ``survival`` past `horizon`.
     horizon : float or None
         For survival, the median of the rows' times.
+    _family, _response, _scores : object
+        Private: the outcomes and the held-out scores.
     """
 
     score: float
@@ -56,28 +64,37 @@ class Validation:
     p_value: float | None
     predictions: pd.DataFrame
     horizon: float | None
-    _scale: Scale = field(kw_only=True)
+    _family: OutcomeFamily = field(kw_only=True)
     _response: Response = field(kw_only=True)
     _scores: np.ndarray = field(kw_only=True)  # a row a repeat
 
     def __repr__(self) -> str:
-        name = "AUC" if isinstance(self._scale, Classes) else "concordance"
-        text = f"Held-out {name} {self.score:.3f}, 95% interval "
+        text = f"Held-out {self._family.metric} {self.score:.3f}, 95% interval "
         text += f"{self.interval[0]:.3f} to {self.interval[1]:.3f}"
         return text if self.p_value is None else f"{text}; no signal: p = {self.p_value:.3g}"
 
     @property
     def calibration(self) -> pd.DataFrame:
-        """For rows with like predictions: the mean ``predicted``, the ``observed`` outcome with
-        its 95% limits ``lower`` and ``upper``, and the number of ``rows``."""
+        """Predicted against observed outcomes, in bins of rows with like predictions.
+
+        The columns are the mean ``predicted``, the ``observed`` outcome with its 95% limits
+        ``lower`` and ``upper``, and the number of ``rows``.
+        """
         predicted = self.predictions.iloc[:, 1].to_numpy()
-        return calibration.table(self._scale, self._response, predicted, self.horizon)
+        return calibration.table(self._family, self._response, predicted, self.horizon)
 
     def compare(self, other: "Validation") -> pd.Series:
-        """Return this score's ``difference`` from another's, with 95% ``lower`` and ``upper``.
+        """Estimate the difference between this score and another, pairing them row by row.
 
-        Both must be of the same rows, in the same order. They are paired row by row, and most
-        precisely if they had the same `random_state`.
+        Parameters
+        ----------
+        other : Validation
+            Of the same rows, in the same order. The same `random_state` gives the most precision.
+
+        Returns
+        -------
+        Series
+            This score minus the other, as ``difference``, with 95% ``lower`` and ``upper`` limits.
         """
         mine, theirs = self._response, getattr(other, "_response", None)
         parts = "value", "censored", "weight", "emphasis", "stratum"
@@ -85,34 +102,74 @@ class Validation:
             raise ValueError(
                 "other must be a Validation of the same rows, with the same y, weights and strata."
             )
-        both = replace(mine, unit=join_clusters(mine.unit, other._response.unit))
+        both = replace(mine, cluster=join_clusters(mine.cluster, other._response.cluster))
         gain = Jackknife.of(both, self._scores).minus(Jackknife.of(both, other._scores))
-        difference, half = self.score - other.score, Z * np.sqrt(gain.variance(_FOLDS))
+        difference, half = self.score - other.score, Z_95 * np.sqrt(gain.variance(_FOLDS))
         ends = {"lower": difference - half, "upper": difference + half}
         return pd.Series({"difference": difference, **ends})
 
     def plot(self, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
-        """Draw the held-out ranking and the calibration on two axes; return them.
+        """Plot the held-out ranking, and the calibration.
 
         The ranking is the ROC curve, the survival curves of three risk groups, or the outcome
         against the score.
+
+        Parameters
+        ----------
+        ax : sequence of two Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        sequence of Axes
+            The two plots.
         """
         from .figures import validation  # pyplot is slow to import.
 
         return validation(self, ax)
 
 
-def _deal(procedure: Procedure, repeats: int, rng: np.random.Generator) -> np.ndarray:
-    """Return each row's fold, a row a repeat."""
-    scale, response = procedure.sample.scale, procedure.sample.response
-    if (count := np.unique(whole_sets(response, _FOLDS)).size) < _FEWEST_UNITS:
+def _read_procedure(estimator: Any, X: Any, y: Any, **rows: Any) -> Procedure:
+    last, preprocessing = estimator[-1] if isinstance(estimator, Pipeline) else estimator, None
+    if not isinstance(last, Ranker | Panel):
         raise ValueError(
-            f"An interval needs at least {_FEWEST_UNITS} independent rows, groups or matched sets; "
+            "ranker must be one of concordant's rankers, a Panel, or a pipeline that ends in "
+            f"one; got {estimator!r}."
+        )
+    if last is not estimator and len(estimator) > 1:
+        warn_if_misaligned(X, y=y, **rows, stacklevel=3)
+        preprocessing = Preprocessing(estimator[:-1], consolidated(X), y)
+        # This fit to all rows serves only to tell which of them are copies.
+        X = ReadTable.of(clone(estimator[:-1]).fit(X, y).transform(X))
+    ranker, sizes = (checked_ranker(last), (last.size,)) if isinstance(last, Panel) else (last, ())
+    sample = read_as(ranker, X, y, **rows)
+    return Procedure(sample, Settings.of(ranker), sizes=sizes, preprocessing=preprocessing)
+
+
+def permute_clusters(response: Response, rng: np.random.Generator) -> np.ndarray:
+    """Return an order of the rows in which exchangeable clusters have changed places.
+
+    Those are clusters with as many rows in each stratum, so that a permutation removes the signal
+    and nothing else.
+    """
+    order = np.lexsort((response.stratum, response.cluster))
+    clusters = np.split(order, np.flatnonzero(np.diff(response.cluster[order])) + 1)
+    kinds = pd.Series([response.stratum[rows].tobytes() for rows in clusters])
+    source = np.arange(len(response))
+    for alike in kinds.groupby(kinds).indices.values():
+        rows = np.array([clusters[k] for k in alike])
+        source[rows] = rng.permutation(rows)
+    return source
+
+
+def _repeated_folds(sample: Sample, repeats: int, rng: np.random.Generator) -> list[list[Fold]]:
+    if (count := most_folds(sample.response, _FOLDS)) < _FOLDS:
+        raise ValueError(
+            f"An interval needs at least {_FOLDS} independent rows, groups or matched sets; "
             f"got {count}."
         )
-    folds = np.array([split_rows(scale, response, _FOLDS, rng) for _ in range(repeats)])
-    trains = (np.flatnonzero(fold != k) for fold in folds for k in range(_FOLDS))
-    if not all(response.take(train).outcome.n_pairs > 0 for train in trains):
+    folds = [make_folds(sample.family, sample.response, _FOLDS, rng) for _ in range(repeats)]
+    if not all(sample.response.has_pairs(fold.train) for own in folds for fold in own):
         raise ValueError(
             "Too few rows or groups have the rarer outcome: without one fold, no pair is left to "
             "learn from."
@@ -143,24 +200,33 @@ def validate(
     ----------
     ranker : ranker, Panel, or Pipeline that ends in one
         It is cloned. A pipeline's earlier steps are given only X and y.
-    X, y, groups, sample_weight, strata
+    X, y : array-like
+        As in `GibbsRanker.fit`.
+    groups : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`. No group, and no copy of a row, is on both sides of a fold.
-    random_state : int, RandomState or Generator, optional
+    random_state : int, RandomState or Generator, default=None
         Fixes the folds and the draws.
-    repeats : int
+    sample_weight, strata : array-like of shape (n_rows,), default=None
+        As in `GibbsRanker.fit`.
+    repeats : int, default=2
         At least 2, since the interval needs to see how the scores vary between them.
-    permutations : int
+    permutations : int, default=0
         How often to repeat one cross-validation with the covariates shuffled among the rows, for
         `p_value`, which is at least 1 / (permutations + 1). Each costs as much as a repeat. Rows
         move only within a stratum, and a group changes places with one of its own size.
-    n_jobs : int, optional
+    n_jobs : int, default=None
         Fits to run at once through joblib. It never changes the result.
-    progressbar : bool
+    progressbar : bool, default=True
+        Whether to show a progress bar.
 
     Returns
     -------
     Validation
         With ``score``, ``interval``, ``predictions``, ``compare`` and ``plot``.
+
+    See Also
+    --------
+    certify : A bound that holds for any distribution.
 
     Examples
     --------
@@ -173,36 +239,30 @@ def validate(
     check_count("repeats", repeats, least=2)
     check_count("permutations", permutations, least=0)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
-    procedure = Procedure.of(ranker, X, y, **rows)
-    sample, (dealing, seeding, shuffling) = procedure.sample, as_generator(random_state).spawn(3)
-    response, folds = sample.response, _deal(procedure, repeats, dealing)
-    runs = [(fold, np.arange(len(response))) for fold in folds]
-    runs += [(folds[0], shuffle_units(response, shuffling)) for _ in range(permutations)]
-
-    places = [(run, k) for run in range(len(runs)) for k in range(_FOLDS)]
-    jobs = (
-        delayed(procedure.score_fold)(runs[run][0] == k, runs[run][1], seeding.integers(2**31))
-        for run, k in places
-    )
-    running, scores = (
-        Parallel(n_jobs, return_as="generator")(jobs),
-        np.empty((len(runs), folds.shape[1])),
-    )
-    bar = progress_bar(progressbar, "Validating", iterable=running, total=len(places), unit="fit")
-    for own, (run, k) in zip(bar, places, strict=True):
-        scores[run, runs[run][0] == k] = own
+    procedure = _read_procedure(ranker, X, y, **rows)
+    sample, (splitting, seeding, shuffling) = procedure.sample, as_generator(random_state).spawn(3)
+    response, folds = sample.response, _repeated_folds(sample, repeats, splitting)
+    runs = [(procedure, own) for own in folds]
+    for _ in range(permutations):
+        runs.append((procedure._replace(source=permute_clusters(response, shuffling)), folds[0]))
+    tasks = [
+        (own.score_fold, with_seeds(split, [seeding.integers(2**31) for _ in split]))
+        for own, split in runs
+    ]
+    run = partial(run_jobs, n_jobs=n_jobs, progressbar=progressbar, description="Validating")
+    scores = np.array([held.pooled[0] for held in cross_validate(tasks, run)])
 
     scores, shuffled = scores[:repeats], [concordance(response, x) for x in scores[repeats:]]
     found = Jackknife.of(response, scores)
     as_good = np.count_nonzero(np.array(shuffled) >= found.values[0] - 1e-12)
-    predictions, horizon = calibration.predict(sample.scale, response, scores.mean(0), folds[0])
+    predictions, horizon = calibration.predict(sample.family, response, scores.mean(0), folds[0])
     return Validation(
         float(found.values.mean()),
         interval(response, found, _FOLDS),
         float((1 + as_good) / (1 + permutations)) if permutations else None,
         predictions.set_axis(row_index(X)[sample.rows]),
         horizon,
-        _scale=sample.scale,
+        _family=sample.family,
         _response=response,
         _scores=scores,
     )

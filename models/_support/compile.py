@@ -101,13 +101,13 @@ structref.define_proxy(Box, _BoxType, ["value"])
 
 
 @kernel
-def box(value: Any) -> Box:
-    return Box(value)
+def _box_generator(rng: np.random.Generator) -> Box:
+    return Box(rng)
 
 
-@lru_cache(64)
-def boxed(rng: np.random.Generator) -> Box:
-    return box(rng)
+# Numba reads a function's cache index, which names its argument types, before it checks that the
+# index is current. So a kernel that boxes a record must lie in a module that imports the record.
+boxed = lru_cache(64)(_box_generator)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Random choices that the moves share, and the slab's density."""
+"""Random variates that the moves share, and the slab's density."""
 
 import math
 from typing import NamedTuple
@@ -9,42 +9,43 @@ from .._support.compile import helper
 
 
 @helper
-def pick(rng: np.random.Generator, count: int) -> int:
+def draw_index(rng: np.random.Generator, count: int) -> int:
     """Draw uniformly from range(count)."""
     return int(rng.random() * count)
 
 
-class Lottery(NamedTuple):
-    """Chances of items, arranged so that a draw takes constant time."""
+class Categorical(NamedTuple):
+    """A categorical distribution, with a guide table so that a draw takes constant time."""
 
     cumulative: np.ndarray
     guide: np.ndarray  # guide[b]: the first item whose running sum passes b / len(guide)
 
 
-def make_lottery(weights: np.ndarray) -> Lottery:
+def make_categorical(weights: np.ndarray) -> Categorical:
     cumulative = np.cumsum(weights)
     cumulative /= cumulative[-1]
     steps = np.arange(weights.size) / weights.size
-    return Lottery(cumulative, np.searchsorted(cumulative, steps, side="right"))
+    return Categorical(cumulative, np.searchsorted(cumulative, steps, side="right"))
 
 
-# Tickets this far apart, modulo one, visit a lottery's items more evenly than random ones do.
-STRIDE = (5**0.5 - 1) / 2
+# Adding this to a uniform variate, modulo one, gives a low-discrepancy sequence. It visits the
+# categories more evenly than independent draws do.
+GOLDEN_STEP = (5**0.5 - 1) / 2
 
 
 @helper
-def winner(lottery: Lottery, ticket: float) -> int:
-    """Return the item that holds a ticket in [0, 1]."""
-    ticket *= 1 - 2**-52
-    item = lottery.guide[int(ticket * lottery.guide.size)]
-    while lottery.cumulative[item] <= ticket:
+def categorical_quantile(selection: Categorical, uniform: float) -> int:
+    """Invert the cumulative distribution function at a value in [0, 1]."""
+    uniform *= 1 - 2**-52
+    item = selection.guide[int(uniform * selection.guide.size)]
+    while selection.cumulative[item] <= uniform:
         item += 1
     return item
 
 
 @helper
-def pick_weighted(lottery: Lottery, rng: np.random.Generator) -> int:
-    return winner(lottery, rng.random())
+def draw_categorical(selection: Categorical, rng: np.random.Generator) -> int:
+    return categorical_quantile(selection, rng.random())
 
 
 @helper
@@ -87,10 +88,10 @@ def draw_above(floor: float, rng: np.random.Generator) -> float:
 
 @helper
 def log_twice_above(floor: float) -> float:
-    """Log of twice the chance that a standard normal value is above `floor`."""
+    """Log of twice the probability that a standard normal value is above `floor`."""
     if floor < 35:
         return math.log(math.erfc(floor / math.sqrt(2)))
-    # Further out the chance underflows, and this series is right to eight digits.
+    # Further out the probability underflows, and this asymptotic series is right to eight digits.
     series = math.log1p(3 / floor**4 - 1 / floor**2)
     return series - floor**2 / 2 - math.log(floor * math.sqrt(math.pi / 2))
 

@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from .._design.dictionaries import DictionaryLike
-from .._outcomes.reading import infer_scale
+from .._outcomes.reading import infer_family
 from .._priors import Prior
 from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
 from .._problem.shapes import Interactions, Monotone
@@ -51,9 +51,11 @@ def ranking_model(
     y : array-like of shape (n_rows,)
         Labels of two classes, grades or amounts as for `OrdinalRanker`, or times and events as for
         `SurvivalRanker`.
-    dictionary, prior, inverse_temperature, monotone, interactions, pos_label
+    dictionary, prior, inverse_temperature : object, default="auto"
         As in `GibbsRanker`.
-    groups, sample_weight, strata
+    monotone, interactions, pos_label : object, default=None
+        As in `GibbsRanker`.
+    groups, sample_weight, strata : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`.
 
     Returns
@@ -63,6 +65,14 @@ def ranking_model(
         labelled "name[k]"), the Deterministics ``risk`` (L_n) and ``model_size``, and the
         Potential ``ranking``. A covariate's coefficients count only while it is included, and only
         through their direction. Those of a monotone effect count by their absolute values.
+
+    See Also
+    --------
+    ranking_potential : The ranking risk as a term of your own model.
+
+    References
+    ----------
+    Guedj and Robbiano. PAC-Bayesian high dimensional bipartite ranking. arXiv:1511.02729.
 
     Examples
     --------
@@ -76,7 +86,7 @@ def ranking_model(
     """
     choices = Choices(dictionary, prior, inverse_temperature, monotone, interactions)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
-    sample = read_sample(X, y, partial(infer_scale, pos_label=pos_label), dictionary, **rows)
+    sample = read_sample(X, y, partial(infer_family, pos_label=pos_label), dictionary, **rows)
     return as_model(build_problem(sample, choices))
 
 

@@ -12,7 +12,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor import TensorVariable
 
 from .._design.score import Design, additive_score
-from .._outcomes.reading import infer_scale, read_response
+from .._outcomes.reading import infer_family, read_response
 from .._risk.count import discordance
 from .._risk.outcome import Outcome
 from .._support.checks import check_number
@@ -110,7 +110,9 @@ def ranking_risk(
     ----------
     score : tensor of shape (n_rows,)
         Any score; higher means the positive class, a higher outcome or an earlier event.
-    y, pos_label, sample_weight, strata
+    y : array-like of shape (n_rows,)
+        The outcome, as in `ranking_model`.
+    pos_label, sample_weight, strata : object, default=None
         As in `ranking_model`.
 
     Returns
@@ -123,7 +125,7 @@ def ranking_risk(
         raise ValueError(f"score must be a vector, but has {score.ndim} dimensions.")
     n_rows = len(y) if score.type.shape[0] is None else score.type.shape[0]
     response, rows = read_response(
-        infer_scale(y, n_rows, pos_label), y, n_rows, sample_weight, strata
+        infer_family(y, n_rows, pos_label), y, n_rows, sample_weight, strata
     )
     return risk_of(
         pt.specify_shape(score, (n_rows,))[as_input(rows[response.order])], response.outcome
@@ -151,16 +153,22 @@ def ranking_potential(
         The Potential's name.
     score : tensor of shape (n_rows,)
         Any score built from the model's variables.
-    y, pos_label, sample_weight, strata
-        As in `ranking_model`.
+    y : array-like of shape (n_rows,)
+        The outcome, as in `ranking_model`.
     inverse_temperature : float
         The paper's lambda. About twice the number of rows suits a smooth score of independent
         rows; a discrete score, or grouped rows, need far less.
+    pos_label, sample_weight, strata : object, default=None
+        As in `ranking_model`.
 
     Returns
     -------
     TensorVariable
         The Potential.
+
+    References
+    ----------
+    Guedj and Robbiano. PAC-Bayesian high dimensional bipartite ranking. arXiv:1511.02729.
 
     Examples
     --------

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import field
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,17 +13,15 @@ from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 
-from .._moves.adaptation import ALL_MOVES, Adaptation, Work
-from .._moves.slices import move_coefficients, redraw_excluded
-from .._moves.state import Position
+from .._moves.adaptation import STATISTICS, Adaptation
+from .._moves.chain import Chain
+from .._moves.slices import redraw_excluded
 from .._support.checks import check_number
 from .._support.compile import boxed
 from .model import Parts, parts_of
 
 type Point = dict[str, np.ndarray]
 
-# Excluded blocks are independent of all else, so a bounded number is redrawn for each draw.
-_MOST_REDRAWN = 200
 _STOCK = (
     "Sample it with stock steps, which follow any model: pm.sample(step=[pm.BinaryGibbsMetropolis("
     "[model[{included!r}]]), pm.Metropolis([model[{coefficient!r}]])])."
@@ -70,34 +67,55 @@ class _RankingStep(BlockedStep):
         self.vars = [model.rvs_to_values[own]]
         if vars is not None and get_value_vars_from_user_vars(vars, model) != self.vars:
             raise ValueError(f"{type(self).__name__} samples only {own.name!r}; got {vars}.")
-        self.target = parts.problem.target
         self.names = str(parts.included.name), str(parts.coefficient.name)
-        self.effort = effort
-        self.rng = get_random_generator(rng)
+        self.effort, self.rng = effort, get_random_generator(rng)
+        self.tune, self.warm_up = False, 0
+        self._chain = Chain(parts.problem.target, self.rng)
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Competence:  # type: ignore[override]
+        """Claim the one variable of a `ranking_model` that this step samples.
+
+        Parameters
+        ----------
+        var : TensorVariable
+            A random variable that `pm.sample` is assigning.
+        has_grad : bool, default=False
+            Ignored.
+
+        Returns
+        -------
+        Competence
+            IDEAL for that variable, and INCOMPATIBLE for any other.
+        """
         parts = getattr(var.tag, "ranking", None)
         ours = parts is not None and getattr(parts, cls._claims) is var
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
-    @cached_property
-    def _position(self) -> Position:
-        return Position(self.target)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name != "_position"}
-
     @abstractmethod
-    def advance(self, position: Position) -> Sequence[float]:
+    def _advance(self, chain: Chain) -> Sequence[float]:
         """Make the step in place, and return its statistics."""
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        position, (included, theta) = self._position, self.names
-        position.heat(self.target.pair_cost)  # An interrupted warm-up can leave it lower.
-        position.place(point[included], point[theta])
-        stats = dict(zip(self.stats_dtypes_shapes, self.advance(position), strict=True))
-        return {**point, included: position.included.copy(), theta: position.theta.copy()}, [stats]
+        """Make one draw's moves.
+
+        Parameters
+        ----------
+        point : dict of str to ndarray
+            The values of the model's variables. It is not changed.
+
+        Returns
+        -------
+        point : dict of str to ndarray
+            The new values.
+        stats : list of dict
+            The sampler statistics.
+        """
+        chain, (included, theta) = self._chain, self.names
+        chain.rng, chain.effort = self.rng, self.effort
+        chain.place(point[included], point[theta])
+        stats = dict(zip(self.stats_dtypes_shapes, self._advance(chain), strict=True))
+        return {**point, included: chain.included.copy(), theta: chain.theta.copy()}, [stats]
 
 
 @dataclass_state
@@ -112,66 +130,65 @@ class ModelJump(_RankingStep):
     """Move between models, changing the indicators together with their coefficients.
 
     Each draw makes many exact Metropolis-Hastings moves: births, deaths and swaps of covariates,
-    exchanges and nudges of coefficients and, with enough rows, leaps guided by a Gaussian
-    surrogate. The proposals are learned during tuning and fixed afterwards.
+    exchanges and updates of coefficients and, with enough rows, transitions on a Gaussian
+    surrogate. The proposals are adapted during tuning and fixed afterwards.
 
     Parameters
     ----------
-    vars : list, optional
-        The model's ``included`` variable, which is also the default.
-    effort : float
+    vars : list, default=None
+        The model's ``included`` variable, which None also means.
+    effort : float, default=1.0
         Multiplies the number of moves in a draw; raise it in place of thinning.
-    model : pm.Model, optional
-        A model from `ranking_model`; by default the one on the context stack.
-    **options
-        PyMC's usual ones, such as ``rng``, which `pm.sample` sets for each chain.
+    model : pm.Model, default=None
+        A model from `ranking_model`. None takes the one on the context stack.
+    rng : int or Generator, default=None
+        The source of random numbers, which `pm.sample` replaces for each chain.
+    initial_point, compile_kwargs, blocked : optional
+        Accepted because `pm.sample` passes them, and ignored.
+
+    See Also
+    --------
+    ranking_steps : Both steps as one.
+
+    References
+    ----------
+    Liu (2001). Monte Carlo Strategies in Scientific Computing. Springer. For the surrogate
+    transition method.
     """
 
     name = "model_jump"
     _claims = "included"
     _state_class = ModelJumpState
-    stats_dtypes_shapes: dict[str, Any] = {  # noqa: RUF012
-        f"{move}_{count}": (np.int64, []) for move in ALL_MOVES for count in ("tried", "accepted")
-    }
-
-    def __init__(
-        self,
-        vars: Any = None,
-        *,
-        effort: float = 1.0,
-        model: pm.Model | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(vars, effort=effort, model=model, **options)
-        self.tune, self.warm_up = False, 0
-        self._adaptation: Adaptation | None = None
-        self._work: tuple[float, Work] | None = None
+    stats_dtypes_shapes: dict[str, Any] = {name: (np.int64, []) for name in STATISTICS}  # noqa: RUF012
 
     @property
     def learned(self) -> dict[str, Any] | None:
-        """What the warm-up has learned, in a form that PyMC can copy and compare."""
-        return vars(self._adaptation) if self._adaptation else None
+        """The adapted proposals, in a form that PyMC can copy and compare."""
+        return vars(self._chain.adaptation) if self._chain.adaptation else None
 
     @learned.setter
     def learned(self, fields: dict[str, Any] | None) -> None:
-        self._adaptation, self._work = Adaptation(**fields) if fields else None, None
+        self._chain.adaptation = Adaptation(**fields) if fields else None
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
-        """Tune afresh or, with ``tune=0``, carry on with what has been learned."""
+        """Prepare to sample a chain.
+
+        Parameters
+        ----------
+        rng : Generator
+            The chain's source of random numbers.
+        tune : int
+            The number of warm-up draws. With 0, the proposals stay as they are.
+        draws : int
+            The number of later draws.
+        """
         super().setup_chain(rng, tune, draws)
         self.tune, self.warm_up = tune > 0, tune
         if tune:
             self.learned = None
 
-    def advance(self, position: Position) -> Sequence[float]:
-        adaptation = self._adaptation = self._adaptation or Adaptation.start(self.target)
-        if self.tune:
-            tally = adaptation.warm_up(position, self.effort, self.warm_up, self.rng)
-        else:
-            if self._work is None or self._work[0] != self.effort:
-                self._work = self.effort, adaptation.work(self.target, self.effort)
-            tally = adaptation.move(position, self._work[1], self.rng)
-        return tally.ravel().tolist()
+    def _advance(self, chain: Chain) -> Sequence[float]:
+        return chain.model_step(self.warm_up if self.tune else 0).ravel().tolist()
 
 
 @dataclass_state
@@ -182,15 +199,19 @@ class CoefficientSliceState(StepMethodState):
 class CoefficientSlice(_RankingStep):
     """Move the coefficients within the current model; nothing needs tuning.
 
-    Each draw redraws their length, turns the leading blocks, makes elliptical slice
-    moves on a few, and redraws excluded blocks from the prior.
+    Each draw redraws their common scale, rotates the largest blocks, makes elliptical slice moves
+    on a few, and redraws excluded blocks from the prior.
 
     Parameters
     ----------
-    vars : list, optional
-        The model's ``coefficient`` variable, which is also the default.
-    effort, model
+    vars : list, default=None
+        The model's ``coefficient`` variable, which None also means.
+    effort, model, rng, initial_point, compile_kwargs, blocked : optional
         As in `ModelJump`.
+
+    References
+    ----------
+    Murray, Adams and MacKay (2010). Elliptical slice sampling. AISTATS.
     """
 
     name = "coefficient_slice"
@@ -202,9 +223,9 @@ class CoefficientSlice(_RankingStep):
         "score_sd": (np.float64, []),
     }
 
-    def advance(self, position: Position) -> Sequence[float]:
-        stats = move_coefficients(position, self.effort, self.rng)
-        redraw_excluded(position.boxed(), _MOST_REDRAWN, boxed(self.rng))
+    def _advance(self, chain: Chain) -> Sequence[float]:
+        stats = chain.coefficient_step()
+        redraw_excluded(chain.boxed(), boxed(self.rng))
         return stats
 
 
@@ -213,9 +234,9 @@ def ranking_steps(model: pm.Model | None = None, *, effort: float = 1.0) -> Comp
 
     Parameters
     ----------
-    model : pm.Model, optional
-        A model from `ranking_model`; by default the one on the context stack.
-    effort : float
+    model : pm.Model, default=None
+        A model from `ranking_model`. None takes the one on the context stack.
+    effort : float, default=1.0
         Multiplies the number of moves in a draw.
 
     Returns

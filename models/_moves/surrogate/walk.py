@@ -1,7 +1,8 @@
-"""A reversible walk on a Gaussian stand-in for the posterior, the surrogate.
+"""Reversible moves on the surrogate, a Gaussian approximation to the posterior.
 
-There coefficients integrate out, and a move costs nothing in the number of rows. A position u has
-the prior of tau * theta, and a t slab is made Gaussian by drawing each block's scale.
+There the coefficients can be integrated out, and a move's cost does not grow with the rows. A
+position u has the prior of tau * theta. A t slab is a scale mixture of Gaussians, so each block's
+scale is drawn as an auxiliary variable.
 """
 
 import math
@@ -10,43 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._support.compile import helper, kernel
-from ..chance import (
-    STRIDE,
-    Lottery,
+from ..state import Target
+from ..variates import (
+    GOLDEN_STEP,
+    Categorical,
+    categorical_quantile,
     draw_above,
+    draw_index,
     draw_scale,
     log_twice_above,
-    pick,
     sum_of_squares,
-    winner,
 )
-from ..state import Target
 
 
 class Surrogate(NamedTuple):
     """The energy u' precision u / 2 - linear' u on some covariates, its members.
 
-    It is the sum of the stand-in for the risk and the gauge's own term,
-    (gauge @ u - 1)^2 / (2 slack^2).
+    It is the quadratic approximation to lambda * L_n, plus (normal @ u - 1)^2 / (2 plane_sd^2),
+    which keeps u near the hyperplane.
     """
 
     members: np.ndarray
     start: np.ndarray  # member a owns entries start[a]:start[a + 1] of u
     precision: np.ndarray
     linear: np.ndarray
-    gauge: np.ndarray
-    slack: float
+    normal: np.ndarray
+    plane_sd: float
     owner: np.ndarray  # each entry's member
     neighbours: np.ndarray  # (members, few): others' entries that each is collinear with, or -1
-    lottery: Lottery  # picks the member to flip
+    selection: Categorical  # picks the member to flip
 
 
 class Walk(NamedTuple):
     """A position on the surrogate, and scratch space."""
 
-    inside: np.ndarray
+    included: np.ndarray
     u: np.ndarray
-    pull: np.ndarray  # linear - precision @ u
+    residual: np.ndarray  # linear - precision @ u
     variance: np.ndarray  # each member's prior variance in u; 0 until drawn
     entries: np.ndarray
     factor: np.ndarray
@@ -64,11 +65,11 @@ def new_walk(surrogate: Surrogate, widest: int) -> Walk:
 
 @helper
 def move_entry(walk: Walk, precision: np.ndarray, entry: int, value: float) -> None:
-    change, row, pull = value - walk.u[entry], precision[entry], walk.pull
+    change, row, residual = value - walk.u[entry], precision[entry], walk.residual
     if change != 0:
         walk.u[entry] = value
-        for i in range(pull.size):
-            pull[i] -= change * row[i]
+        for i in range(residual.size):
+            residual[i] -= change * row[i]
 
 
 @helper
@@ -77,7 +78,7 @@ def _factorise(walk: Walk, precision: np.ndarray, owner: np.ndarray, count: int)
     entries, factor, whitened = walk.entries, walk.factor, walk.whitened
     for r in range(count):
         row = precision[entries[r]]
-        value = walk.pull[entries[r]]
+        value = walk.residual[entries[r]]
         for c in range(count):
             value += row[entries[c]] * walk.u[entries[c]]
         diagonal = row[entries[r]] + 1 / walk.variance[owner[entries[r]]]
@@ -94,18 +95,18 @@ def _factorise(walk: Walk, precision: np.ndarray, owner: np.ndarray, count: int)
 
 
 @helper
-def _settle_variance(
+def _draw_variance(
     walk: Walk, start: np.ndarray, a: int, tau: float, df: float, rng: np.random.Generator
 ) -> None:
-    """Draw member a's scale, at its first use in a leap."""
+    """Draw member a's scale, at its first use in a transition."""
     if walk.variance[a] == 0:
         block = walk.u[start[a] : start[a + 1]]
         square = sum_of_squares(block) / tau**2
-        walk.variance[a] = (tau * draw_scale(square, block.size * walk.inside[a], df, rng)) ** 2
+        walk.variance[a] = (tau * draw_scale(square, block.size * walk.included[a], df, rng)) ** 2
 
 
 @helper
-def _evidence(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
+def _log_bayes_factor(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
     """The log Bayes factor of member a, with the first `shared` entries integrated out too."""
     first, count = surrogate.start[a], shared + surrogate.start[a + 1] - surrogate.start[a]
     for r in range(shared, count):
@@ -121,10 +122,10 @@ def _evidence(surrogate: Surrogate, walk: Walk, a: int, shared: int) -> float:
 def _redraw(
     surrogate: Surrogate, walk: Walk, a: int, shared: int, rng: np.random.Generator
 ) -> None:
-    """Draw the entries that `_evidence` last integrated out; member a's are zero if it is out."""
+    """Draw the entries that `_log_bayes_factor` integrated out. An excluded member's are 0."""
     factor, whitened = walk.factor, walk.whitened
     count = shared + surrogate.start[a + 1] - surrogate.start[a]
-    kept = count if walk.inside[a] else shared
+    kept = count if walk.included[a] else shared
     for r in range(count - 1, -1, -1):
         value = 0.0
         if r < kept:
@@ -147,23 +148,23 @@ def _flip(
     rng: np.random.Generator,
 ) -> int:
     """Try to flip member a, moving its included neighbours too; return the new model size."""
-    j, shared, others = surrogate.members[a], 0, size - walk.inside[a]
+    j, shared, others = surrogate.members[a], 0, size - walk.included[a]
     for entry in surrogate.neighbours[a]:
-        if entry >= 0 and walk.inside[surrogate.owner[entry]]:
+        if entry >= 0 and walk.included[surrogate.owner[entry]]:
             if target.design.folded[surrogate.members[surrogate.owner[entry]]]:
                 continue
-            _settle_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.df, rng)
+            _draw_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.df, rng)
             walk.entries[shared] = entry
             shared += 1
-    log_odds = _evidence(surrogate, walk, a, shared)
+    log_odds = _log_bayes_factor(surrogate, walk, a, shared)
     if not target.forced[j]:
         log_odds += target.log_weight[j] + target.log_size[others + 1] - target.log_size[others]
-        if (-log_odds if walk.inside[a] else log_odds) + rng.standard_exponential() > 0:
-            walk.inside[a] = 1 - walk.inside[a]
-        elif not walk.inside[a]:
+        if (-log_odds if walk.included[a] else log_odds) + rng.standard_exponential() > 0:
+            walk.included[a] = 1 - walk.included[a]
+        elif not walk.included[a]:
             return size
     _redraw(surrogate, walk, a, shared, rng)
-    return others + walk.inside[a]
+    return others + walk.included[a]
 
 
 @helper(inline=False)
@@ -194,10 +195,10 @@ def _sweep(surrogate: Surrogate, walk: Walk, a: int, folded: int, rng: np.random
     """Draw entries of member a one at a time, which works however tightly their bounds hold."""
     first, width = surrogate.start[a], surrogate.start[a + 1] - surrogate.start[a]
     for _ in range(2 * width):
-        t = pick(rng, width)
+        t = draw_index(rng, width)
         own = surrogate.precision[first + t, first + t]
         sd = 1 / math.sqrt(own + 1 / walk.variance[a])
-        mean = (walk.pull[first + t] + own * walk.u[first + t]) * sd
+        mean = (walk.residual[first + t] + own * walk.u[first + t]) * sd
         noise = draw_above(-mean, rng) if t < folded else rng.standard_normal()
         move_entry(walk, surrogate.precision, first + t, (mean + noise) * sd)
 
@@ -207,47 +208,47 @@ def _flip_folded(
     target: Target, surrogate: Surrogate, walk: Walk, a: int, size: int, rng: np.random.Generator
 ) -> int:
     """Try to flip or move a monotone member, whose position holds absolute values."""
-    j, first, inside = surrogate.members[a], surrogate.start[a], walk.inside[a]
-    width, folded, others = surrogate.start[a + 1] - first, target.design.folded[j], size - inside
+    j, first, included = surrogate.members[a], surrogate.start[a], walk.included[a]
+    width, folded, others = surrogate.start[a + 1] - first, target.design.folded[j], size - included
     # One that is out tries to enter. One that is in tries to leave one time in three.
-    stays = not inside or pick(rng, 3) > 0 or target.forced[j]
-    if inside and stays and rng.random() < 0.5:
+    stays = not included or draw_index(rng, 3) > 0 or target.forced[j]
+    if included and stays and rng.random() < 0.5:
         _sweep(surrogate, walk, a, folded, rng)
         return size
-    log_odds, log_ratio = _evidence(surrogate, walk, a, 0), 0.0
-    if not (inside and stays):
+    log_odds, log_ratio = _log_bayes_factor(surrogate, walk, a, 0), 0.0
+    if not (included and stays):
         log_odds += target.log_weight[j] + target.log_size[others + 1] - target.log_size[others]
         log_ratio = (log_odds - math.log(3)) * (1 if stays else -1)
-    if inside:
+    if included:
         log_ratio -= _orthant_weight(walk, first, width, folded, False, rng)
     if stays:
         log_ratio += _orthant_weight(walk, first, width, folded, True, rng)
     if not log_ratio + rng.standard_exponential() > 0:
         return size
-    walk.inside[a] = stays
+    walk.included[a] = stays
     for t in range(width):
         move_entry(walk, surrogate.precision, first + t, walk.whitened[t] if stays else 0.0)
     return others + stays
 
 
 @helper(inline=False)
-def stroll(
+def run_walk(
     target: Target,
     surrogate: Surrogate,
     walk: Walk,
     size: int,
     tau: float,
-    ticket: float,
+    uniform: float,
     moves: int,
     rng: np.random.Generator,
 ) -> None:
-    """Walk from a model of `size` covariates, by the moves that win from `ticket` onwards."""
+    """Walk from a model of `size` covariates, picking members by the sequence from `uniform`."""
     # The walk is reversible because it is as likely to make its moves in reverse order.
     backwards = rng.random() < 0.5
     for count in range(moves):
-        turn = moves - 1 - count if backwards else count
-        a = winner(surrogate.lottery, (ticket + turn * STRIDE) % 1)
-        _settle_variance(walk, surrogate.start, a, tau, target.df, rng)
+        index = moves - 1 - count if backwards else count
+        a = categorical_quantile(surrogate.selection, (uniform + index * GOLDEN_STEP) % 1)
+        _draw_variance(walk, surrogate.start, a, tau, target.df, rng)
         if target.design.folded[surrogate.members[a]]:
             size = _flip_folded(target, surrogate, walk, a, size, rng)
         else:

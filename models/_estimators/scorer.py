@@ -1,0 +1,127 @@
+"""What the rankers and `Panel` share: scoring new rows from a `Posterior`."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.validation import check_is_fitted
+
+from concordant._cautions import warn_if_misaligned
+
+from .._outcomes.family import OutcomeFamily
+from .._outcomes.reading import read_response
+from .._posterior.posterior import Posterior
+from .._posterior.scorecard import Scorecard, scorecard
+from .._risk.count import concordance
+from .._risk.outcome import Response
+
+
+class Scorer(BaseEstimator):
+    """An estimator whose fit leaves a `Posterior`."""
+
+    # Leaving these out would give a wrong answer, so a router passes them on unasked.
+    __metadata_request__fit: ClassVar = {"groups": True, "strata": True}
+    __metadata_request__score: ClassVar = {"strata": True}
+    _family: OutcomeFamily
+
+    def _set_posterior(self, posterior: Posterior) -> None:
+        self._posterior, self._family = posterior, posterior.family
+        posterior.schema.describe(self)
+        self.__dict__.update(posterior.family.attributes)
+
+    def _fitted(self) -> Posterior:
+        check_is_fitted(self)
+        return self._posterior
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The standard deviation of each column's mean effect, as a share of their sum.
+
+        The two columns of a pair share its effect equally.
+        """
+        posterior = self._fitted()
+        shares = np.zeros(len(posterior.schema.names))
+        if len(posterior.basis):
+            np.add.at(shares, posterior.sources, posterior.mean_sizes[:, None])
+        return shares / (shares.sum() or 1.0)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return the posterior-mean score, high for `pos_label_`, a high y or an early event.
+
+        Its unit is the standard deviation of a draw's score over the training rows. For two
+        classes it crosses zero at even odds. Only the columns that were ever included are read.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to score.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The scores.
+        """
+        posterior = self._fitted()
+        return posterior.score(posterior.read(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's outcome from its score.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to predict.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            For two classes, the likelier label. For amounts, the mean outcome, within the training
+            range; if `y` declared its grades, the grade nearest to that mean. For survival times,
+            `score_samples`, as scikit-survival expects.
+        """
+        return self._fitted().family.predict(self.score_samples(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, strata: Any = None) -> float:
+        """Return the share of comparable pairs in the right order: the AUC, or Harrell's C.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The rows to score.
+        y : array-like of shape (n_rows,)
+            Their outcomes, of the kind that `fit` was given.
+        sample_weight : array-like of shape (n_rows,), default=None
+            A pair counts by the product of its rows' weights.
+        strata : array-like of shape (n_rows,), default=None
+            Rows are compared only within one.
+
+        Returns
+        -------
+        float
+            The concordance. A tie in the scores counts one half.
+        """
+        response, score = self._scored(X, y, sample_weight, strata)
+        if strata is None and (labels := self._family.fixed_labels(response)) is not None:
+            # scikit-learn's count spares a loaded ranker from compiling ours.
+            return float(roc_auc_score(labels, score, sample_weight=response.weight))
+        return concordance(response, score)
+
+    def _scored(self, X: Any, y: Any, weight: Any, strata: Any) -> tuple[Response, np.ndarray]:
+        score = self.score_samples(X)
+        response, rows = read_response(self._family, y, score.size, weight, strata)
+        warn_if_misaligned(X, y=y, sample_weight=weight, strata=strata, stacklevel=3)
+        return response, score[rows]
+
+    def scorecard(self) -> Scorecard:
+        """Return the score and its calibration as look-up tables, for SQL or a spreadsheet.
+
+        They have a row for each training value of each covariate that was ever included, so on
+        wide data take those of a `Panel`.
+
+        Returns
+        -------
+        Scorecard
+            With the DataFrames ``points``, ``calibration`` and ``outcome``, and ``to_excel``.
+        """
+        return scorecard(self._fitted())

@@ -1,0 +1,109 @@
+"""`fit_posterior`, the one way from a sample and settings to a posterior."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._design.score import additive_score
+from .._moves.chain import Chain
+from .._outcomes.family import OutcomeFamily
+from .._posterior.diagnosis import Signal
+from .._posterior.posterior import Posterior
+from .._problem.problem import Problem, Sample, build_problem
+from .._risk.count import concordance
+from .._risk.outcome import Response
+from .._risk.smoothing import null_standard_error
+from .._support.arrays import ranges
+from .._support.checks import as_generator
+from .._support.compile import interruptible
+from .._support.parallel import ThreadPool, thread_pool
+from .._support.threads import count_threads, one_blas_thread
+from .folds import Fold, cross_validate, make_folds, most_folds, with_seeds
+from .rounds import sample_chains
+from .settings import Settings
+
+_FOLDS, _WARM_UP = 5, 40
+# A fold's draws are this many over the rows, within bounds: more rows give a narrower posterior.
+_WORK, _DRAWS = 30_000, (20, 200)
+
+
+class Fit(NamedTuple):
+    """What went into sampling, and what came out."""
+
+    problem: Problem
+    posterior: Posterior
+
+
+@interruptible()
+@one_blas_thread()
+def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) -> Fit:
+    """Make the automatic choices, sample, and calibrate the score on held-out folds.
+
+    Without `calibrate`, only the order of the scores means anything.
+    """
+    for_chains, for_folds = as_generator(settings.random_state).spawn(2)
+    problem, family, signal = build_problem(sample, settings), sample.family, None
+    with thread_pool(count_threads(settings.n_jobs, settings.chains), settings.progressbar) as pool:
+        run = sample_chains(problem, settings, pool, for_chains)
+        if calibrate:
+            held = _held_out_scores(problem, len(run.draws), pool, for_folds)
+            family, signal = calibrated(family, problem.response, held)
+    draws, kept = run.draws.compact()
+    posterior = Posterior(
+        schema=problem.schema,
+        family=family,
+        inverse_temperature=problem.inverse_temperature,
+        basis=problem.basis.select(kept),
+        run=run._replace(draws=draws),
+        signal=signal,
+        pairs=problem.pairs,
+    )
+    return Fit(problem, posterior)
+
+
+def calibrated(
+    family: OutcomeFamily, response: Response, score: np.ndarray
+) -> tuple[OutcomeFamily, Signal]:
+    """Calibrate a family on held-out scores, and say how well those rank."""
+    signal = Signal(concordance(response, score), null_standard_error(response, score))
+    return family.calibrated(score, response, signal.shrinkage), signal
+
+
+def _held_out_scores(
+    problem: Problem, most_draws: int, pool: ThreadPool, rng: np.random.Generator
+) -> np.ndarray:
+    """Return cross-validated scores in the design's order; zeros if the rows cannot be split.
+
+    With far more covariates than rows, training scores separate the rows whatever the truth. Only
+    held-out ones can say how good the score is, and what it predicts.
+    """
+    if (n_folds := most_folds(problem.response, _FOLDS)) < 2:
+        return np.zeros(len(problem.response))
+    folds = make_folds(problem.family, problem.response, n_folds, rng)
+    scorer = partial(_score_fold, problem, most_draws, partial(pool.report, 0))
+    return cross_validate([(scorer, with_seeds(folds, rng.spawn(n_folds)))], pool.run)[0].pooled
+
+
+def _score_fold(
+    problem: Problem, most_draws: int, callback: Callable[[], Any], fold: Fold
+) -> np.ndarray:
+    """Return the test rows' posterior-mean scores, centred on the training rows.
+
+    The dictionary, prior and lambda are not chosen again. A mean score converges long before
+    inclusion probabilities do, so one short chain is enough.
+    """
+    problem = problem.searched_on(fold.train)
+    design, chain = problem.design, Chain(problem.take(fold.train).target, fold.seed, callback)
+    chain.warm_up(_WARM_UP)
+    draws = min(int(np.clip(_WORK / problem.rows.size, *_DRAWS)), most_draws)
+    total, seen = np.zeros(design.start[-1]), np.zeros_like(chain.included)
+    for _ in range(draws):
+        if (sd := chain.draw()[-1]) > 0:
+            active = np.flatnonzero(chain.included)
+            terms = ranges(design.start[active], design.start[active + 1] - design.start[active])
+            total[terms] += design.fold(chain.theta)[terms] / sd
+            seen[active] = 1
+    score = additive_score(design, seen, total / draws)
+    return score[fold.test] - score[fold.train].mean()

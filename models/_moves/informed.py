@@ -1,0 +1,63 @@
+"""Informed proposals: which covariates to propose for a birth, and with what coefficients.
+
+A warm-up visits few of many thousand covariates. But the gradient of the smoothed risk at one draw
+gives every covariate a Laplace approximation to its Bayes factor and posterior, and averaging those
+over a few draws makes good proposals for all of them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._design.score import additive_score, term_products
+from .._risk.smoothing import contrast, smoothed_derivatives
+from .state import Target
+
+
+class InformedProposal(NamedTuple):
+    weight: np.ndarray  # by covariate: the probability of proposing it, up to a common factor
+    mean: np.ndarray  # by term, given that the covariate enters
+    variance: np.ndarray
+
+
+def marginal_proposal(target: Target) -> InformedProposal:
+    """Before any draw: go by each covariate's own association with the outcome."""
+    start = target.design.start
+    z = term_products(target.design, np.arange(start.size - 1), contrast(target.outcome))
+    strength = np.add.reduceat(z * z, start[:-1]) / 2 + target.log_weight
+    rank = (-strength).argsort(kind="stable").argsort()
+    return InformedProposal(1 / (rank + 5.0), np.clip(z / 4, -1, 1), np.ones(z.size))
+
+
+def conditional_proposal(
+    target: Target, draws: list[tuple[np.ndarray, np.ndarray]]
+) -> InformedProposal | None:
+    """Average over draws of (indicators, coefficients); None if all their scores are constant."""
+    design = target.design
+    (d, n), widths = design.codes.shape, np.diff(design.start)
+    covariates, even = np.arange(d), np.full(n, 1 / n)
+    squares = term_products(
+        design._replace(table=np.square(design.table.clip(-1e18, 1e18))), covariates, even
+    )
+    spread = np.maximum(squares - term_products(design, covariates, even) ** 2, 0)
+    weight, first, second = np.zeros(d), np.zeros(spread.size), np.zeros(spread.size)
+    for included, theta in draws:
+        score, size = additive_score(design, included, theta), np.count_nonzero(included)
+        if not (scale := score.std()) > 0:
+            continue
+        derivatives = smoothed_derivatives(target.outcome, score / scale, 0.35 * n**-0.2)
+        gradient = target.pair_cost * derivatives.gradient
+        curvature = target.pair_cost * derivatives.expected_curvature.sum()
+        variance = 1 / (1 + curvature / scale**2 * spread)
+        mean = -variance * term_products(design, covariates, gradient - gradient.mean()) / scale
+        log_odds = np.add.reduceat(mean**2 / variance + np.log(variance), design.start[:-1]) / 2
+        log_odds += target.log_weight + target.log_size[min(size + 1, d)] - target.log_size[size]
+        own = np.exp(log_odds.clip(-50, 0))
+        weight += own
+        first += np.repeat(own, widths) * mean
+        second += np.repeat(own, widths) * (mean**2 + variance)
+    if not weight.any():
+        return None
+    first, second = (total / np.repeat(weight, widths) for total in (first, second))
+    # Too wide a proposal costs far less than too narrow a one.
+    return InformedProposal(weight, first, 1.3 * np.maximum(second - first**2, 1e-12))

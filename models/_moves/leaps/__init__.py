@@ -1,1 +1,0 @@
-"""Long moves for tall tables, proposed on a Gaussian surrogate and corrected exactly."""

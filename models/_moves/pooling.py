@@ -1,0 +1,44 @@
+"""Between the rounds of an automatic fit, all chains get proposals adapted to all the draws."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .adaptation import SCHEDULE, Adaptation
+from .state import Target
+from .variates import make_categorical
+
+# Toggles and exchanges get half their greatest share of the moves when about this many covariates
+# have the largest Monte Carlo errors, and less when more do.
+_FEW_COVARIATES = 30
+
+
+class RoundSummary(NamedTuple):
+    """What the draws of all chains have shown."""
+
+    inclusion: np.ndarray
+    error: np.ndarray  # the Monte Carlo error of each inclusion probability
+    points: list[tuple[np.ndarray, np.ndarray]]  # some of the draws, if there is a surrogate
+    surrogate_acceptance: float  # in the latest draws
+
+
+def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummary) -> Adaptation:
+    """Average the chains' proposals, and favour the covariates with the largest errors."""
+    parts = [(np.exp(x.proposals.log_birth), x.proposals.mean, x.proposals.sd) for x in chains]
+    birth, mean, sd = (np.mean(own, axis=0) for own in zip(*parts, strict=True))
+    length = math.exp(np.mean([math.log(x.walk_length) for x in chains]))
+    new = replace(chains[0], window=seen.points, walk_length=length)
+    odds = np.minimum(seen.inclusion / (1.05 - seen.inclusion), 1) + 1e-9
+    toggle = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
+    concentration = 0.6 / (1 + toggle.sum() / _FEW_COVARIATES)
+    new.set_proposals(concentration, birth + odds / odds.sum(), toggle, mean, sd)
+    if seen.points:
+        new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1])
+    if surrogate := new.surrogate:
+        # A round's acceptance rate is far more precise than one draw's, so it counts as four.
+        new.adapt_walk_length(seen.surrogate_acceptance, weight=4)
+        usual, own = np.diff(surrogate.selection.cumulative, prepend=0), toggle[surrogate.members]
+        new.surrogate = surrogate._replace(selection=make_categorical(2 * usual + own / own.sum()))
+    return replace(new, window=[])

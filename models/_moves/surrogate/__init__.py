@@ -1,0 +1,1 @@
+"""Surrogate transitions: long moves for tall tables, proposed on a Gaussian approximation."""
