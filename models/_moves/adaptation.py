@@ -41,9 +41,6 @@ SCHEDULE = (
     Window(end=0.85, new_hessian=True, stationary=True),
 )
 _LONGEST_WINDOW = np.diff([window.end for window in SCHEDULE]).max()
-# Annealing disperses the chains: lambda starts at this share of its value, and reaches it after
-# this share of the warm-up.
-_ANNEAL_FROM, _ANNEAL_UNTIL = 0.25, 0.15
 # For this share of the warm-up, a surrogate transition that lowers the risk is always accepted.
 _GREEDY_UNTIL = 0.3
 # After each window of the burn-in, the counts of past draws are multiplied by this.
@@ -67,13 +64,7 @@ _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
 # The shares of the jumps' ATTEMPTS, when the often included covariates make up none, 45% or all of
 # a typical model.
-_SHARES = np.array(
-    [
-        [0.7, 0.12, 0.1, 0.06, 0.02],
-        [0.32, 0.05, 0.33, 0.2, 0.1],
-        [0.12, 0.03, 0.45, 0.3, 0.1],
-    ]
-)
+_SHARES = np.array([[0.8, 0.11, 0.07, 0.02], [0.34, 0.35, 0.21, 0.1], [0.13, 0.46, 0.31, 0.1]])
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
 # marginal association with the outcome, and the prior.
 _BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
@@ -159,13 +150,7 @@ class Adaptation:
         self.iteration += 1
         progress, target = self.iteration / length, position.target
         work = self.work(target, effort)._replace(greedy=progress < _GREEDY_UNTIL)
-        try:
-            if progress < _ANNEAL_UNTIL:
-                share = np.interp(progress, (0, _ANNEAL_UNTIL), (_ANNEAL_FROM, 1))
-                position.set_target(target._replace(pair_cost=float(target.pair_cost * share)))
-            counts = self.move(position, work, rng)
-        finally:
-            position.set_target(target)
+        counts = self.move(position, work, rng)
         if self.surrogate is not None:
             self.adapt_walk_length(counts[-1, 1] / counts[-1, 0])
         self._observe(target, position.included, position.theta, length)

@@ -1,7 +1,7 @@
 """Metropolis-Hastings moves between models, on the exact risk.
 
-- A birth adds covariates with coefficients from an informed proposal, a death drops some, and a
-  swap does both. In a large model each covariate matters little, so several go in one move.
+- A birth adds covariates with coefficients from an informed proposal, and a death drops some. In a
+  large model each covariate matters little, so several go in one move.
 - An exchange trades two covariates' indicators and coefficients, so that a correlated covariate can
   replace one with a large effect in a single move.
 - An update, called "nudge" in the sampler statistics, is a random-walk or independence proposal for
@@ -31,11 +31,11 @@ from .variates import (
     sum_of_squares,
 )
 
-MOVES = ("birth", "death", "swap", "exchange", "nudge")
-_BIRTH, _DEATH, _SWAP, _EXCHANGE, _UPDATE, _NOTHING = range(6)
+MOVES = ("birth", "death", "exchange", "nudge")
+_BIRTH, _DEATH, _EXCHANGE, _UPDATE, _NOTHING = range(5)
 # The ways to choose a move and its covariates. The last two pick by `Proposals.toggle`.
-ATTEMPTS = ("birth or death", "swap", "nudge", "toggle", "exchange")
-_RESIZE, _REPLACE, _UPDATE_ANY, _TOGGLE, _EXCHANGE_ANY = range(5)
+ATTEMPTS = ("birth or death", "nudge", "toggle", "exchange")
+_RESIZE, _UPDATE_ANY, _TOGGLE, _EXCHANGE_ANY = range(4)
 # The share of updates that are random-walk steps; the others are independence proposals.
 _RANDOM_WALK_SHARE = 0.6
 
@@ -62,7 +62,7 @@ def make_proposals(
     sd: np.ndarray,
 ) -> Proposals:
     picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
-    batch = min(batch, MOST_CHANGED // 2)
+    batch = min(batch, MOST_CHANGED)
     return Proposals(*picks, make_categorical(toggle), mean, sd, np.log(sd), batch)
 
 
@@ -128,31 +128,25 @@ def _propose_independent(
 
 @helper
 def _choose_batch(
-    state: State, proposals: Proposals, attempt: int, rng: np.random.Generator
+    state: State, proposals: Proposals, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
-    """As `_choose`, for a birth, death or swap. The picks are independent, and a repeat fails."""
-    k, changed, log_ratio = state.size[0], state.changed, 0.0
-    move = _SWAP if attempt == _REPLACE else _BIRTH if rng.random() < 0.5 else _DEATH
+    """As `_choose`, for a birth or a death. The picks are independent, and a repeat fails."""
+    k, changed, is_birth = state.size[0], state.changed, rng.random() < 0.5
     batch = 1 + int(proposals.batch * rng.random() ** 2)
-    leaving, coming = batch * (move != _BIRTH), batch * (move != _DEATH)
-    if leaving > k:
+    if batch > k and not is_birth:
         return _NOTHING, 0, 0, 0.0
-    for i in range(leaving + coming):
-        j = (
-            state.active[draw_index(rng, k)]
-            if i < leaving
-            else draw_categorical(proposals.birth, rng)
-        )
-        fails = i >= leaving and state.included[j] > 0
+    # The log ratio for the death that goes from the larger model to the smaller.
+    log_ratio = batch * math.log(k + batch * is_birth)
+    for i in range(batch):
+        j = draw_categorical(proposals.birth, rng) if is_birth else state.active[draw_index(rng, k)]
+        fails = is_birth and state.included[j] > 0
         for earlier in range(i):
             fails |= changed[earlier] == j
         if fails:
             return _NOTHING, 0, 0, 0.0
         changed[i] = j
-        log_ratio += proposals.log_birth[j] if i < leaving else -proposals.log_birth[j]
-    if move != _SWAP:
-        log_ratio += (leaving - coming) * math.log(k + coming)
-    return move, leaving, leaving + coming, log_ratio
+        log_ratio += proposals.log_birth[j]
+    return (_BIRTH, 0, batch, -log_ratio) if is_birth else (_DEATH, batch, batch, log_ratio)
 
 
 @helper
@@ -165,8 +159,8 @@ def _choose(
     probabilities of picking the reverse move and this one.
     """
     included, changed = state.included, state.changed
-    if attempt in (_RESIZE, _REPLACE):
-        return _choose_batch(state, proposals, attempt, rng)
+    if attempt == _RESIZE:
+        return _choose_batch(state, proposals, rng)
     if attempt == _UPDATE_ANY:
         changed[0] = state.active[draw_index(rng, state.size[0])]
         return (_UPDATE if state.size[0] else _NOTHING), 0, 1, 0.0

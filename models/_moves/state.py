@@ -25,7 +25,7 @@ from .._support.compile import Box, helper, kernel
 from .variates import draw_scale, sum_of_squares
 
 # The most covariates that one move changes.
-MOST_CHANGED = 16
+MOST_CHANGED = 8
 _IMPOSSIBLE = "The indicators and coefficients have zero prior density."
 
 
