@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._support.compile import boxed
+from .exchanges import Exchanges, make_exchanges
 from .informed import InformedProposal, conditional_proposal, marginal_proposal
 from .jumps import MOVES, Proposals, jump, make_proposals
 from .state import Position, Target
@@ -64,7 +65,7 @@ _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
 # The shares of the jumps' ATTEMPTS, when the often included covariates make up none, 45% or all of
 # a typical model.
-_SHARES = np.array([[0.8, 0.11, 0.07, 0.02], [0.34, 0.35, 0.21, 0.1], [0.13, 0.46, 0.31, 0.1]])
+_SHARES = np.array([[0.78, 0.11, 0.07, 0.04], [0.27, 0.28, 0.17, 0.28], [0.1, 0.36, 0.24, 0.3]])
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
 # marginal association with the outcome, and the prior.
 _BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
@@ -200,15 +201,18 @@ class Adaptation:
         toggle = alone**2 / np.sum(alone**2) + 2 * frequent * (1.1 - inclusion)
         share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
         sd = np.sqrt(np.minimum(informed.variance, 2.0))
-        self.set_proposals(share, birth, toggle, informed.mean, sd)
+        exchanges = make_exchanges(target.design, inclusion + birth, informed.mean, _MOST_FREQUENT)
+        self.set_proposals(share, exchanges, birth, toggle, informed.mean, sd)
 
-    def set_proposals(self, concentration: float, *distributions: np.ndarray) -> None:
+    def set_proposals(
+        self, concentration: float, exchanges: Exchanges, *distributions: np.ndarray
+    ) -> None:
         """`concentration` is the share of a typical model that is in often included covariates."""
         shares = np.array([np.interp(concentration, (0, 0.45, 1), x) for x in _SHARES.T])
         # The model size has a standard deviation near the root of the number of covariates that
         # come and go. A birth or death changes it by a fraction of that.
         batch = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
-        self.proposals = make_proposals(shares, batch, *distributions)
+        self.proposals = make_proposals(shares, batch, exchanges, *distributions)
 
     def adapt_walk_length(self, acceptance: float, weight: float = 1.0) -> None:
         """Take a Robbins-Monro step in the log of the length, toward the target acceptance rate."""

@@ -8,7 +8,7 @@
   one included block.
 
 Most of the Monte Carlo error lies with a few covariates that enter and leave rarely. Toggles (a
-birth or death of a given covariate) and exchanges pick mostly from those.
+birth or death of a given covariate) pick mostly from those.
 """
 
 import math
@@ -18,6 +18,7 @@ import numpy as np
 
 from .._design.score import terms_of
 from .._support.compile import Box, helper, kernel
+from .exchanges import Exchanges
 from .state import MOST_CHANGED, State, Target, discordance_limit, try_blocks
 from .variates import (
     GOLDEN_STEP,
@@ -33,7 +34,7 @@ from .variates import (
 
 MOVES = ("birth", "death", "exchange", "nudge")
 _BIRTH, _DEATH, _EXCHANGE, _UPDATE, _NOTHING = range(5)
-# The ways to choose a move and its covariates. The last two pick by `Proposals.toggle`.
+# The ways to choose a move and its covariates.
 ATTEMPTS = ("birth or death", "nudge", "toggle", "exchange")
 _RESIZE, _UPDATE_ANY, _TOGGLE, _EXCHANGE_ANY = range(4)
 # The share of updates that are random-walk steps; the others are independence proposals.
@@ -46,16 +47,18 @@ class Proposals(NamedTuple):
     attempt: Categorical  # picks one of ATTEMPTS
     birth: Categorical  # picks a covariate to add
     log_birth: np.ndarray  # the logs of those probabilities
-    toggle: Categorical  # picks a covariate to toggle or exchange
+    toggle: Categorical  # picks a covariate to toggle
     mean: np.ndarray  # by term; a new block is mean + sd * a draw from the slab
     sd: np.ndarray
     log_sd: np.ndarray
     batch: int  # the most covariates that come, or go, at once
+    exchanges: Exchanges
 
 
 def make_proposals(
     shares: np.ndarray,
     batch: int,
+    exchanges: Exchanges,
     birth: np.ndarray,
     toggle: np.ndarray,
     mean: np.ndarray,
@@ -63,7 +66,7 @@ def make_proposals(
 ) -> Proposals:
     picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
     batch = min(batch, MOST_CHANGED)
-    return Proposals(*picks, make_categorical(toggle), mean, sd, np.log(sd), batch)
+    return Proposals(*picks, make_categorical(toggle), mean, sd, np.log(sd), batch, exchanges)
 
 
 @helper
@@ -92,13 +95,14 @@ def _propose_random_walk(
 
 
 @helper
-def _propose_exchange(target: Target, state: State, mean: np.ndarray) -> None:
-    """Trade two blocks, changing the sign of each term whose proposal means differ in sign."""
+def _propose_exchange(target: Target, state: State, exchanges: Exchanges) -> None:
+    """Trade two blocks of equal width, changing the signs of terms that act in opposite ways."""
     start, a, b = target.design.start, state.changed[0], state.changed[1]
+    signs = exchanges.sign[exchanges.slot[a], exchanges.slot[b]]
     for t in range(start[a + 1] - start[a]):
-        i, j = start[a] + t, start[b] + t
-        sign = -1.0 if (mean[i] < 0) != (mean[j] < 0) else 1.0
-        state.proposed[0, t], state.proposed[1, t] = sign * state.theta[j], sign * state.theta[i]
+        sign = signs[t] if t < signs.size else 1
+        state.proposed[0, t] = sign * state.theta[start[b] + t]
+        state.proposed[1, t] = sign * state.theta[start[a] + t]
 
 
 @helper
@@ -150,6 +154,27 @@ def _choose_batch(
 
 
 @helper
+def _choose_exchange(
+    state: State, exchanges: Exchanges, rng: np.random.Generator
+) -> tuple[int, int, int, float]:
+    """As `_choose`: an included candidate at random, and then its partner."""
+    candidates, count = exchanges.candidates, 0
+    for j in state.active[: state.size[0]]:
+        count += exchanges.slot[j] >= 0
+    a, left, m = -1, draw_index(rng, count), candidates.size
+    for j in state.active[: state.size[0]]:
+        if exchanges.slot[j] >= 0 and left >= 0:
+            a, left = exchanges.slot[j], left - 1
+    b = categorical_quantile(exchanges.partner, (max(a, 0) + rng.random()) / m) - a * m
+    if a < 0 or b == a or not 0 <= b < m:
+        return _NOTHING, 0, 0, 0.0
+    state.changed[0], state.changed[1] = candidates[a], candidates[b]
+    if state.included[candidates[b]]:
+        return _EXCHANGE, 0, 2, 0.0
+    return _EXCHANGE, 1, 2, exchanges.log_total[a] - exchanges.log_total[b]
+
+
+@helper
 def _choose(
     state: State, proposals: Proposals, attempt: int, uniform: float, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
@@ -167,9 +192,7 @@ def _choose(
     if attempt == _TOGGLE:
         j = changed[0] = categorical_quantile(proposals.toggle, uniform)
         return (_DEATH, 1, 1, 0.0) if included[j] else (_BIRTH, 0, 1, 0.0)
-    a, b = draw_categorical(proposals.toggle, rng), draw_categorical(proposals.toggle, rng)
-    a, b = changed[0], changed[1] = (a, b) if included[a] else (b, a)
-    return (_EXCHANGE if included[a] and a != b else _NOTHING), 1 - included[b], 2, 0.0
+    return _choose_exchange(state, proposals.exchanges, rng)
 
 
 @helper
@@ -197,7 +220,7 @@ def jump(
 ) -> None:
     """Attempt moves, counting in a row of `counts` for each of MOVES those tried and accepted."""
     (target, state), rng = position.value, generator.value
-    start, changed, uniform = target.design.start, state.changed, rng.random()
+    changed, uniform = state.changed, rng.random()
     for _ in range(attempts):
         attempt = draw_categorical(proposals.attempt, rng)
         if attempt == _TOGGLE:
@@ -209,10 +232,7 @@ def jump(
         if log_ratio == -np.inf:
             continue
         if move == _EXCHANGE:
-            a, b = changed[0], changed[1]
-            if start[a + 1] - start[a] != start[b + 1] - start[b]:
-                continue
-            _propose_exchange(target, state, proposals.mean)
+            _propose_exchange(target, state, proposals.exchanges)
         elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
             log_ratio += _propose_random_walk(target, state, proposals, changed[0], rng)
         else:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .adaptation import SCHEDULE, Adaptation
+from .exchanges import make_exchanges
 from .state import Target
 from .variates import make_categorical
 
 # Toggles and exchanges get half their greatest share of the moves when about this many covariates
 # have the largest Monte Carlo errors, and less when more do.
 _FEW_COVARIATES = 30
+_EXCHANGE_CANDIDATES = 300
 
 
 class RoundSummary(NamedTuple):
@@ -33,7 +35,8 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     odds = np.minimum(seen.inclusion / (1.05 - seen.inclusion), 1) + 1e-9
     toggle = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
     concentration = 0.6 / (1 + toggle.sum() / _FEW_COVARIATES)
-    new.set_proposals(concentration, birth + odds / odds.sum(), toggle, mean, sd)
+    exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
+    new.set_proposals(concentration, exchanges, birth + odds / odds.sum(), toggle, mean, sd)
     if seen.points:
         new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1])
     if surrogate := new.surrogate:
