@@ -1,4 +1,4 @@
-"""Warn of input that is valid, but more likely a slip than meant."""
+"""Warn of input that is valid, but probably a mistake."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import pandas as pd
 
 from concordant._text import quote
 
-# A row from the training population is outside the range of n rows with chance 2 / (n + 1).
-# Even at n = 30, most of this many such rows are outside in under 1 batch in 10,000.
+# A row from the training population is outside the range of n rows with probability 2 / (n + 1).
+# In a batch of this size, even at n = 30, a majority is outside with probability under 1e-4.
 _FEWEST_VALUES = 20
 
 

@@ -1,19 +1,19 @@
-"""Say which rows form one independent unit, and deal whole units into folds."""
+"""Find clusters of dependent rows (groups and copies), and assign whole clusters to folds."""
 
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
-# Repeats are copies where chance accounts for less than this share of them. Independent rows that
-# are joined by mistake then cost a table about a twentieth of its rows at most.
+# Repeated rows count as copies if chance would produce less than this share of the repeats.
+# Independent rows that are joined by mistake then cost a table about 5% of its rows at most.
 _CHANCE = 0.1
-# With fewer distinct rows than this, a table is a list of cells, and no sample with copies in it.
+# With fewer distinct rows than this, repeats are taken for the counts of a contingency table.
 _FEWEST_DISTINCT = 20
 
 
 def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
-    """Return each row's unit: rows of one group are one unit, and so are the copies of a row.
+    """Return each row's cluster: rows of one group form a cluster, and so do the copies of a row.
 
     Equal rows are not copies where the table is so discrete that independent rows coincide. The
     partition depends on the order of neither rows nor columns.
@@ -55,36 +55,36 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
 
 
 def assign_folds(
-    units: np.ndarray, strata: np.ndarray | None, n_folds: int, rng: np.random.Generator
+    clusters: np.ndarray, strata: np.ndarray | None, n_folds: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return each row's fold, keeping units whole and spreading each stratum over the folds.
+    """Return each row's fold, keeping clusters whole and spreading each stratum over the folds.
 
     Parameters
     ----------
-    units : ndarray of int, shape (n_rows,)
-        Each row's unit. The codes need not be consecutive.
+    clusters : ndarray of int, shape (n_rows,)
+        Each row's cluster. The codes need not be consecutive.
     strata : ndarray of int, shape (n_rows,), or None
-        Each row's stratum, such as its class. A unit counts towards the rarest that it holds.
+        Each row's stratum, such as its class. A cluster counts towards the rarest that it holds.
     n_folds : int
         The number of folds. None is left empty.
     rng : Generator
-        Shuffles the units.
+        Shuffles the clusters.
     """
-    _, units, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
     if len(sizes) < n_folds:
         raise ValueError(
             f"{n_folds} folds need at least {n_folds} independent rows or groups; got "
-            f"{len(sizes)} among {len(units)} sample(s). Copies of a row count once, and join the "
-            "groups that they lie in."
+            f"{len(sizes)} among {len(clusters)} sample(s). Copies of a row count once, and join "
+            "the groups that they lie in."
         )
     rarest = np.zeros(len(sizes), dtype=np.intp)
     if strata is not None:
         _, strata, counts = np.unique(strata, return_inverse=True, return_counts=True)
         rarity = np.argsort(np.argsort(-counts, kind="stable"))
-        np.maximum.at(rarest, units, rarity[strata])
-    # Dealing like-sized units in turn evens out the folds' rows as well as their units.
+        np.maximum.at(rarest, clusters, rarity[strata])
+    # Round-robin assignment in order of size balances the folds in rows as well as in clusters.
     order = np.lexsort((rng.permutation(len(sizes)), -sizes, rarest))
-    return (np.argsort(order) % n_folds)[units]
+    return (np.argsort(order) % n_folds)[clusters]
 
 
 def effective_weights(weights: np.ndarray, clusters: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ def row_keys(table: np.ndarray) -> list[bytes]:
     keys: list[bytes] = []
     step = 1 + 2**20 // max(table.shape[1], 1)
     for start in range(0, len(table), step):
-        # Adding zero turns -0.0 into 0.0. NaN, too, has several spellings in bits.
+        # Adding zero turns -0.0 into 0.0. NaN, too, has several bit patterns.
         block = np.add(table[start : start + step], 0.0, dtype=np.float64, order="C")
         block[np.isnan(block)] = np.nan
         keys += [blake2b(row, digest_size=16).digest() for row in block]
@@ -112,7 +112,8 @@ def row_keys(table: np.ndarray) -> list[bytes]:
 def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     """Return codes that only the copies of a row share.
 
-    A *cell* is the rows with equal covariates, and a *pattern* those with equal outcomes too.
+    A *cell* is a set of rows with equal covariates, as in a contingency table. A *pattern* is a set
+    with equal outcomes too. Its rows are copies if it has far more of them than expected by chance.
     """
     rows = np.arange(len(values))
     cells = _codes(row_keys(values))
@@ -125,7 +126,7 @@ def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     if not _FEWEST_DISTINCT <= len(counts) < len(rows):
         return rows
 
-    # How many rows would fall on each pattern by chance, were the columns independent?
+    # Each pattern's expected count under independence: n times the product of the marginal shares.
     outcome_share = _value_shares(outcomes[first], counts)
     expected, allowed = len(rows) * outcome_share, _CHANCE * (counts - 1)
     for column in values.T:
@@ -134,8 +135,9 @@ def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
         expected *= _value_shares(column[first], counts)
     copied = expected < allowed
 
-    # Dependent columns coincide more often than that, but a copy never has another outcome. Where
-    # equal covariates do come with other outcomes, only a repeat of a rare outcome marks a copy.
+    # Correlated columns make more rows coincide than that. But copies share their outcome, so cells
+    # with several outcomes are evidence of coincidence. In such a cell, or in all cells if such
+    # cells are common, a repeat counts as a copy only if its outcome is rare.
     sizes, mixed = np.bincount(cells), np.bincount(cells[first]) > 1
     coincide = mixed | (mixed.sum() > _CHANCE * _mixed_by_chance(sizes, outcomes))
     rare = sizes[cells[first]] * outcome_share < _CHANCE
@@ -146,23 +148,24 @@ def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
 def _value_shares(column: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Return the chance that an independent row takes each pattern's value in this column.
 
-    A pattern's own rows, which may be copies, count only as far as the column's values recur in
-    different patterns: fully for a category, and not at all for a measurement.
+    That is the value's frequency, less a part of the pattern's own rows, which may be copies. The
+    part is the share of patterns whose value no other pattern has: near 0 for a categorical column,
+    and near 1 for a continuous one.
     """
     _, value, n_patterns = np.unique(column, return_inverse=True, return_counts=True)
-    private = np.mean(n_patterns[value] == 1)
-    return (np.bincount(value, counts)[value] - private * counts) / counts.sum()
+    unshared = np.mean(n_patterns[value] == 1)
+    return (np.bincount(value, counts)[value] - unshared * counts) / counts.sum()
 
 
 def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
-    """Return how many cells of these sizes would hold several outcomes, if dealt at random."""
+    """Return the expected number of cells with several outcomes, if y were independent of X."""
     shares = np.bincount(outcomes) / len(outcomes)
     sizes, n_cells = np.unique(sizes, return_counts=True)
     return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
 
 
 def join_clusters(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return the finest partition that keeps the parts of both partitions whole."""
+    """Return the finest partition that keeps the parts of both whole, by union-find."""
     leaders = np.unique(second, return_index=True)[1][second]
     ends = np.stack([first, first[leaders]])
     root = np.arange(len(first))

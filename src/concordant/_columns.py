@@ -101,7 +101,7 @@ def label_codes(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def _distinct(values: np.ndarray, name: str) -> tuple[list[Any], np.ndarray | slice]:
-    """Return tidied cells, and the index that spreads them over the rows."""
+    """Return the cleaned cells, and each row's index into them."""
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: column {name!r} holds complex numbers.")
     if len(values) <= _FEW_ROWS:
@@ -219,7 +219,7 @@ def _code(cell: Any, name: str, code_of: Mapping[str, int]) -> float:
 def _retyped(cell: Any, level: str, levels: Collection[str]) -> list[str]:
     """Return the levels that a cell, spelled `level`, could be after a change of type."""
     is_text = isinstance(cell, str)
-    # Beside a level such as 2, the level 1 need not mean True.
+    # If there are other levels, such as 2, the level 1 need not mean True.
     if level.lower() in _TRUTHS and all(k.lower() in _TRUTHS for k in levels):
         truths = [k for k in levels if _TRUTHS[k.lower()] == _TRUTHS[level.lower()]]
         return [k for k in truths if k.lower() == level.lower()] or truths
@@ -232,7 +232,7 @@ def _retyped(cell: Any, level: str, levels: Collection[str]) -> list[str]:
     if isinstance(cell, dt.date | np.datetime64):
         moments = pd.to_datetime([level, *levels], errors="coerce", format="ISO8601", utc=True)
         return list(compress(levels, moments[1:] == moments[0]))
-    if level[0] in "([":  # An interval's whole ends turn into floats beside a missing cell.
+    if level[0] in "([":  # pandas makes an interval's integer ends floats if a cell is NaN.
         return [k for k in levels if _POINT_ZERO.sub("", k) == _POINT_ZERO.sub("", level)]
     return [] if is_text else [k for k in levels if k.lower() == level.lower()]
 

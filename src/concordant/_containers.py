@@ -1,4 +1,4 @@
-"""Reach the shape, names, rows and columns of a table, whichever library holds it."""
+"""Get the shape, names, rows and columns of a table, whichever library holds it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -118,7 +118,7 @@ def narrow(
 
 
 def numeric_block(table: Table, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Tell which of some columns plainly hold numbers, and convert those at one stroke."""
+    """Tell which of some columns plainly hold numbers, and convert those together."""
     if isinstance(table, pd.DataFrame):
         dtypes = table.dtypes.to_numpy()[positions].tolist()
         numeric = np.array([dtype.kind in "biuf" for dtype in dtypes], dtype=bool)

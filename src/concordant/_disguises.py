@@ -49,7 +49,7 @@ def refuse_disguised(levels: list[str], name: str) -> None:
 
 def refuse_identifier(n_levels: int, n_values: int, name: str) -> None:
     """Refuse a column with nearly a level for every value."""
-    # A handful of distinct values proves nothing; past a hundred, two rows a level is too few.
+    # A small column may be all distinct by chance. Past 100 levels, two rows a level is too few.
     if n_levels >= 10 and n_levels >= (0.5 if n_levels > 100 else 0.9) * n_values:
         raise ValueError(
             f"Column {name!r} has {n_levels} levels among {n_values} values, so it looks like an "
@@ -63,7 +63,7 @@ def _is_date(text: str) -> bool:
     Its parser also takes the band "10-19", the genotype "1/1" and the stage "T1", so it is asked
     only about text with a number beside a year or a month's name.
     """
-    day = _TIME_OF_DAY.sub("", text)  # It stumbles on some zones, and on a colon after the day.
+    day = _TIME_OF_DAY.sub("", text)  # pandas fails on some zones, and a colon after the day.
     n_numbers = len(re.findall(r"\d+", day))
     if not n_numbers or not (_MONTH.search(day) or (n_numbers > 1 and _YEAR.search(day))):
         return False

@@ -1,4 +1,4 @@
-"""Keep an estimator whole when its fit fails."""
+"""Leave an estimator unchanged when its fit fails."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -19,7 +19,11 @@ def set_memory_limit(gigabytes: float) -> None:
     Parameters
     ----------
     gigabytes : float
-        The limit in GiB, 16 by default. ``float("inf")`` lifts it.
+        The limit in GiB; it is 16 until set. ``float("inf")`` removes it.
+
+    See Also
+    --------
+    get_memory_limit : Return the current limit.
     """
     if isinstance(gigabytes, bool) or not isinstance(gigabytes, Real) or not gigabytes > 0:
         raise ValueError(f"gigabytes must be a positive number; got {gigabytes!r}.")
@@ -33,6 +37,10 @@ def get_memory_limit() -> float:
     -------
     float
         The limit in GiB.
+
+    See Also
+    --------
+    set_memory_limit : Change the limit.
     """
     text = os.environ.get(_VARIABLE)
     try:

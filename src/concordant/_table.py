@@ -1,4 +1,4 @@
-"""Read a user's table into one float array, and hold later tables to the same columns."""
+"""Read a user's table into one float array, and check that later tables have the same columns."""
 
 import json
 import warnings

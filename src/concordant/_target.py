@@ -28,7 +28,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     codes : ndarray of int, shape (n_rows,)
         Each row's position in `classes`.
     """
-    return _read_classes(_read_vector(y, n_rows))
+    return _read_classes(read_vector(y, n_rows))
 
 
 def read_binary(
@@ -51,7 +51,7 @@ def read_binary(
         The position of that label in `classes`.
     """
     _refuse_survival(y)
-    classes, codes = _read_classes(_read_vector(y, n_rows), _USE_ORDINAL)
+    classes, codes = _read_classes(read_vector(y, n_rows), _USE_ORDINAL)
     given = classes.tolist()
     if len(given) > 2:
         raise ValueError(
@@ -76,7 +76,7 @@ def sign_in_doubt(classes: np.ndarray, pos_label: Any) -> bool:
 
 def read_outcome(y: Any, n_rows: int) -> np.ndarray:
     """Read a numeric outcome as finite floats. It may be a view of `y`, so never write to it."""
-    return as_numbers(_read_vector(y, n_rows), "y")
+    return as_numbers(read_vector(y, n_rows), "y")
 
 
 def read_ordered(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -91,7 +91,7 @@ def read_ordered(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
         If the dtype of `y` declares an order, its levels in that order, unused ones included.
     """
     _refuse_survival(y)
-    cells = _read_vector(y, n_rows)
+    cells = read_vector(y, n_rows)
     if (frame := _as_frame(y)) is not None:
         y = frame.iloc[:, 0] if isinstance(frame, pd.DataFrame) else frame[:, 0]
     declared, grades = declaration(y), None
@@ -239,7 +239,8 @@ def _text_in(cells: np.ndarray) -> list[str | bytes]:
     return list(dict.fromkeys(cell for cell in cells.tolist() if isinstance(cell, str | bytes)))
 
 
-def _read_vector(y: Any, n_rows: int) -> np.ndarray:
+def read_vector(y: Any, n_rows: int) -> np.ndarray:
+    """Read `y` as a vector of any type, with one value for each row and none missing."""
     _refuse_none(y)
     values = column_or_1d(as_array(y), warn=True)
     check_rows(values, n_rows, "y")

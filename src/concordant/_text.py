@@ -10,7 +10,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 def plain(text: object, width: int | None = None) -> str:
     """Return `text` on one line that matplotlib will not read as mathematics.
 
-    Past `width` characters, its middle gives way to an ellipsis.
+    Past `width` characters, its middle is replaced by an ellipsis.
     """
     line = _CONTROL_CHARACTERS.sub(" ", str(text))
     if width is not None and len(line) > width:

@@ -1,4 +1,4 @@
-"""Read what comes with one value a row: the checks that all outcomes share, weights and strata."""
+"""Read vectors with one value per row: weights, strata, and the checks common to all outcomes."""
 
 from typing import Any
 
