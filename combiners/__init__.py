@@ -1,22 +1,17 @@
 """Consensus combiners: MixCOBRA and its family.
 
-The rules work on arrays of predictions from anywhere, and need only NumPy and SciPy. The
-scikit-learn estimators built on them are loaded on first use.
+The rules work on arrays of predictions from anywhere. The scikit-learn estimators fit base
+estimators on a table, and pass their predictions to a rule. Neither loads PyMC or Numba.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+from ._estimators.consensus import ConsensusClassifier, ConsensusRegressor
+from ._estimators.defaults import TableModel, default_classifiers, default_regressors
+from ._estimators.features import ConsensusFeatures
+from ._estimators.reports import Explanation
 from ._rules.combiner import Combiner, Votes
 from ._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
-from ._rules.spaces import ErrorSurface
 from ._rules.stacked import StackedCobra
-
-if TYPE_CHECKING:
-    from ._estimators.consensus import ConsensusClassifier, ConsensusRegressor
-    from ._estimators.defaults import TableModel, default_classifiers, default_regressors
-    from ._estimators.features import ConsensusFeatures
-    from ._estimators.reports import Explanation
+from ._rules.surface import ErrorSurface
 
 __all__ = [
     "Cobra",
@@ -36,23 +31,3 @@ __all__ = [
     "default_classifiers",
     "default_regressors",
 ]
-
-_HOMES = {
-    "ConsensusClassifier": "_estimators.consensus",
-    "ConsensusFeatures": "_estimators.features",
-    "ConsensusRegressor": "_estimators.consensus",
-    "Explanation": "_estimators.reports",
-    "TableModel": "_estimators.defaults",
-    "default_classifiers": "_estimators.defaults",
-    "default_regressors": "_estimators.defaults",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})

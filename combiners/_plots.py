@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _BLUE, _ORANGE = "#0072B2", "#E69F00"
-# Errors past this multiple of the typical one are cut off, or a wild one would hide the rest.
-_WILD = 4
+# Bars are cut off at this multiple of the median error, or an outlier would hide the rest.
+_CUTOFF = 4
 
 
 def draw_estimators(summary: "pd.DataFrame", measure: str, ax: Axes | None) -> Axes:
@@ -23,7 +23,7 @@ def draw_estimators(summary: "pd.DataFrame", measure: str, ax: Axes | None) -> A
     if ax is None:
         ax = plt.subplots(figsize=(7, 1.2 + 0.45 * len(summary)), layout="constrained")[1]
     errors, influences = summary["error"].to_numpy(), summary["influence"].to_numpy()
-    cap = _WILD * np.median(errors) or np.inf
+    cap = _CUTOFF * np.median(errors) or np.inf
     shown, places = np.minimum(errors, cap), np.arange(len(errors))
     bars = ax.barh(places, shown, color=[_BLUE] * (len(errors) - 1) + [_ORANGE])
     labels = [
@@ -43,7 +43,7 @@ def draw_error_surface(
     surface: tuple[np.ndarray, np.ndarray, np.ndarray],
     fitted: tuple[float, float],
     measure: str,
-    title: str,
+    flat: bool,
     ax: Axes | None,
 ) -> Axes:
     """Draw the error over the two bandwidths, and mark the fitted pair."""
@@ -59,8 +59,8 @@ def draw_error_surface(
     ax.legend(loc="upper right")
     ax.set(xscale="log", xlabel="alpha: bandwidth of the inputs (larger matters less)")
     ax.set(yscale="log", ylabel="beta: bandwidth of the predictions")
-    if title:
-        ax.set_title(title, fontsize="medium")
+    if flat:
+        ax.set_title("No local correction helped, so neither bandwidth matters", fontsize="medium")
     return ax
 
 

@@ -12,7 +12,7 @@ from concordant._fitting import atomic_fit
 from concordant._table import row_index
 
 from .._rules.combiner import Combiner
-from .._rules.engine import first_best
+from .._rules.embedding import most_probable
 from .._rules.intervals import interval_levels, read_levels
 from .ensemble import combine
 from .folds import in_row_order, partition
@@ -30,18 +30,19 @@ class _Consensus(ExplainedEnsemble):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
-            The base estimators get its rows as they are.
+            The training table. The base estimators get its rows as they are.
         y : array-like of shape (n_rows,)
             The outcomes or labels.
-        groups : array-like of shape (n_rows,), optional
-            Rows of one group share a fold and do not vote on each other during tuning, as is always
-            so for the copies of a row. A base estimator that asks for the groups gets them.
-        sample_weight : array-like of shape (n_rows,), optional
-            How much each row counts, in the base estimators, as a voter and in every error.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group are held out together, as the copies of a row always are. A base
+            estimator that asks for the groups gets them.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each row's weight, in the base estimators, the kernel averages and every error.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=3)
         classify = is_classifier(self)
@@ -50,10 +51,10 @@ class _Consensus(ExplainedEnsemble):
         )
         strata = training.outcome if classify else None
         splits = partition(
-            self.cv, X, training.sample.y, groups, training.units, strata, training.seed
+            self.cv, X, training.sample.y, groups, training.clusters, strata, training.seed
         )
         members, parts = fit_members(training.members, training.sample, splits, self.n_jobs)
-        self._keep(training, members, in_row_order(splits, parts))
+        self._finish_fit(training, members, in_row_order(splits, parts))
         if classify:
             self.classes_ = members[0].classes
         return self
@@ -62,20 +63,23 @@ class _Consensus(ExplainedEnsemble):
 class ConsensusRegressor(RegressorMixin, _Consensus):
     """Combine several regressors by consensus among the training rows.
 
+    The base regressors predict each training row out of fold, and a rule such as MixCOBRA [1]_ is
+    tuned on those predictions. The base regressors are then refitted on all rows.
+
     Parameters
     ----------
-    estimators : list of (str, estimator), optional
+    estimators : list of (str, estimator), default=None
         The base regressors; by default `default_regressors`, which take categories and missing
         values. Wrap a fitted one in ``FrozenEstimator``; it must have been trained on other rows.
     combiner : str or Combiner, default="stacked"
-        "stacked" (`StackedCobra`), "mixcobra" (the paper's rule), "kernel_cobra" or "cobra"; or a
+        One of "stacked" (`StackedCobra`), "mixcobra" (`MixCobra`), "kernel_cobra" and "cobra"; or a
         rule with its parameters, such as ``MixCobra(kernel="box")``.
     cv : int, splitter or list of splits, default=5
         The folds for the base predictions. A number gives shuffled folds. Groups and the copies of
         a row are kept whole, whatever the splitter.
-    n_jobs : int, optional
-        joblib workers for the folds, the base estimators and blocks of queries.
-    random_state : int or RandomState, optional
+    n_jobs : int, default=None
+        The number of joblib workers for folds, base estimators and blocks of queries. None is 1.
+    random_state : int or RandomState, default=None
         Seeds the folds and the default base estimators.
 
     Attributes
@@ -87,8 +91,19 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
     combiner_ : Combiner
         The fitted rule, with its bandwidths.
     n_features_in_ : int
+        The number of columns at fit.
     feature_names_in_ : ndarray of str
         Present if `X` had column names.
+
+    See Also
+    --------
+    ConsensusClassifier : The same for class labels.
+    ConsensusFeatures : Adds the consensus to a table, as a covariate.
+
+    References
+    ----------
+    .. [1] A. Fischer and M. Mougeot (2019). Aggregation using input-output trade-off. Journal of
+       Statistical Planning and Inference 200, 1-19. arXiv:1803.03166.
 
     Examples
     --------
@@ -116,24 +131,39 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
         self.random_state = random_state
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the consensus prediction for each row of `X`."""
-        return self._ask(X, combine)
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
-        """Return an interval for each row's outcome: wide where rows like it were hard to predict.
+        """Return the consensus prediction for each row.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predicted outcomes.
+        """
+        return self._predict_in_blocks(X, combine)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> pd.DataFrame:
+        """Return a prediction interval for each row's outcome.
+
+        The ends are two of the conformal quantiles of `predict_quantiles`. The interval is wide
+        where similar training rows were hard to predict.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
         coverage : float, default=0.9
-            The share of new outcomes that the intervals should hold, missing equally on each side.
+            The probability that an interval contains the outcome. The two tails are equal.
 
         Returns
         -------
         DataFrame
-            `lower` and `upper`, with the index of `X`.
+            The columns `lower` and `upper`, with the index of `X`.
         """
-        ends = self._ask(
+        ends = self._predict_in_blocks(
             X, partial(Combiner.predict_quantiles, quantiles=interval_levels(coverage))
         )
         return pd.DataFrame(ends, row_index(X), ["lower", "upper"])
@@ -141,9 +171,13 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> pd.DataFrame:
         """Return quantiles of each row's outcome. They never cross.
 
+        The method is conformal prediction with locally weighted residuals, as described in
+        `Combiner.predict_quantiles`. Coverage is marginal, and approximate.
+
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
         quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
             Levels between 0 and 1. A tail of 1 / k needs k - 1 training rows, and k up to 2,000.
 
@@ -153,30 +187,33 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
             A column for each level, with the index of `X`.
         """
         levels = read_levels(quantiles)
-        found = self._ask(X, partial(Combiner.predict_quantiles, quantiles=levels))
+        found = self._predict_in_blocks(X, partial(Combiner.predict_quantiles, quantiles=levels))
         return pd.DataFrame(found, row_index(X), pd.Index(levels, name="quantile"))
 
 
 class ConsensusClassifier(ClassifierMixin, _Consensus):
     """Combine several classifiers, of two or more classes, by consensus among the training rows.
 
+    The base classifiers predict each training row out of fold, and a rule such as MixCOBRA [1]_ is
+    tuned on those predictions. The base classifiers are then refitted on all rows.
+
     Parameters
     ----------
-    estimators : list of (str, estimator), optional
+    estimators : list of (str, estimator), default=None
         The base classifiers; by default `default_classifiers`, which take categories and missing
         values. Wrap a fitted one in ``FrozenEstimator``; it must have been trained on other rows.
     combiner : str or Combiner, default="stacked"
-        "stacked" (`StackedCobra`), "mixcobra" (the paper's rule), "kernel_cobra", "cobra",
-        "exact_vote" or "kernel_vote"; or a rule with its parameters.
+        One of "stacked" (`StackedCobra`), "mixcobra" (`MixCobra`), "kernel_cobra", "cobra",
+        "exact_vote" and "kernel_vote"; or a rule with its parameters.
     cv : int, splitter or list of splits, default=5
         The folds for the base predictions. A number gives shuffled, stratified folds. Groups and
         the copies of a row are kept whole, whatever the splitter.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
         What is asked of each base estimator; "auto" takes the first of these that it has. Scores
         go through a softmax. The MixCOBRA paper uses "predict".
-    n_jobs : int, optional
-        joblib workers for the folds, the base estimators and blocks of queries.
-    random_state : int or RandomState, optional
+    n_jobs : int, default=None
+        The number of joblib workers for folds, base estimators and blocks of queries. None is 1.
+    random_state : int or RandomState, default=None
         Seeds the folds and the default base estimators.
 
     Attributes
@@ -190,8 +227,19 @@ class ConsensusClassifier(ClassifierMixin, _Consensus):
     combiner_ : Combiner
         The fitted rule, with its bandwidths.
     n_features_in_ : int
+        The number of columns at fit.
     feature_names_in_ : ndarray of str
         Present if `X` had column names.
+
+    See Also
+    --------
+    ConsensusRegressor : The same for a numeric outcome.
+    ConsensusFeatures : Adds the consensus to a table, as a covariate.
+
+    References
+    ----------
+    .. [1] A. Fischer and M. Mougeot (2019). Aggregation using input-output trade-off. Journal of
+       Statistical Planning and Inference 200, 1-19. arXiv:1803.03166.
     """
 
     classes_: np.ndarray
@@ -214,10 +262,32 @@ class ConsensusClassifier(ClassifierMixin, _Consensus):
         self.random_state = random_state
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return each row's class probabilities, in the order of `classes_`."""
-        return self._ask(X, combine)
+        """Return each row's class probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
+        return self._predict_in_blocks(X, combine)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's likeliest label. A tie goes to the first class."""
-        best = first_best(self._ask(X, combine))
+        """Return each row's most probable label.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The labels. A tie goes to the first class.
+        """
+        best = most_probable(self._predict_in_blocks(X, combine))
         return self.classes_[best]

@@ -26,19 +26,13 @@ from concordant._table import Schema, read_table
 from concordant._target import read_labels, read_outcome
 from concordant._vectors import read_weights
 
-from .._numerics.scaling import (
-    centre_and_scale,
-    most_correlated,
-    rescale,
-    soften_tails,
-    without_units,
-)
+from .._numerics.scaling import centre_and_scale, log_tails, most_correlated, rescale, to_single
 from .indicators import Indicators
 from .metadata import fit_with, takes_weights
 
 # Trees and splines gain little from more columns than this, and their time grows with each.
 _TREE_COLUMNS, _SPLINE_COLUMNS = 300, 100
-# As a share of the rows: 1 up to 10,000 rows, after which a forest's memory stops growing.
+# The least leaf size, as a share of the rows. It bounds a tree at about 10,000 leaves.
 _LEAF_SHARE = 1e-4
 
 
@@ -46,18 +40,18 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
     """Let a scikit-learn regressor or classifier take a table as it is, in any units.
 
     Categories become indicators. A missing number becomes its column's median, with an indicator.
-    Columns are standardised, their far tails drawn in, and the whole is scaled to variance 1. A
-    numeric outcome is standardised too. `n_neighbors` and `n_components` are cut to the row count.
-    An estimator that takes weights gets the copies of a row as one heavier row, so that they cannot
-    mislead its own cross-validation.
+    Columns are standardised, compressed logarithmically beyond five standard deviations, and scaled
+    to a total variance of 1. A numeric outcome is standardised too. `n_neighbors` and
+    `n_components` are capped at the number of rows. An estimator that takes weights gets the copies
+    of a row as one row with their total weight, so that they cannot bias its own cross-validation.
 
     Parameters
     ----------
     estimator : estimator
         The regressor or classifier.
-    max_columns : int, optional
+    max_columns : int, default=None
         Keep only this many columns: those most correlated with the outcome in the training rows.
-    schema : Schema, optional
+    schema : Schema, default=None
         The columns of the whole table, where the training rows are only a fold of it. The
         consensus estimators set this.
 
@@ -82,12 +76,19 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y
-            The table and the outcome.
-        sample_weight : array-like of shape (n_rows,), optional
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The training table.
+        y : array-like of shape (n_rows,)
+            The outcomes or labels.
+        sample_weight : array-like of shape (n_rows,), default=None
             Passed on with a mean of 1, so that only the ratios matter.
-        groups : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), default=None
             Passed on if the estimator asks for them.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, stacklevel=3)
         if self.schema is None:
@@ -107,13 +108,13 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         self._indicators = Indicators(values, self._schema)
         columns = self._indicators(values)
         self._centre, self._scale = centre_and_scale(columns)
-        columns = soften_tails(rescale(columns, self._centre, self._scale))
+        columns = log_tails(rescale(columns, self._centre, self._scale))
         if classify:
             self.classes_, outcome = np.unique(self.classes_[outcome], return_inverse=True)
             y, targets = self.classes_[outcome], np.eye(len(self.classes_))[outcome]
         else:
             self._y_centre, self._y_scale = np.median(outcome), outcome.std() or 1.0
-            y = without_units((outcome - self._y_centre) / self._y_scale)
+            y = to_single((outcome - self._y_centre) / self._y_scale)
             targets = y[:, None]
         self._kept = most_correlated(columns, targets, weights, self.max_columns)
         self._norm = np.sqrt(columns[:, self._kept].var(axis=0).sum()) or 1.0
@@ -124,7 +125,7 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
             for name, value in estimator.get_params().items()
             if name.endswith(("n_neighbors", "n_components")) and isinstance(value, int)
         }
-        columns = without_units(columns[:, self._kept] / self._norm)
+        columns = to_single(columns[:, self._kept] / self._norm)
         self.estimator_ = estimator.set_params(**counts)
         fit_with(
             estimator, columns, y, weights, None if groups is None else np.asarray(groups)[rows]
@@ -138,13 +139,24 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         merge = takes_weights(self.estimator)
         if given is not None and not merge:
             raise ValueError(f"{self.estimator!r} cannot take sample_weight.")
-        units = find_clusters(values, outcome) if merge else np.arange(len(values))
-        totals = np.bincount(units, given)
-        rows, weights = np.unique(units, return_index=True)[1][totals > 0], totals[totals > 0]
+        clusters = find_clusters(values, outcome) if merge else np.arange(len(values))
+        totals = np.bincount(clusters, given)
+        rows, weights = np.unique(clusters, return_index=True)[1][totals > 0], totals[totals > 0]
         return rows, weights / weights.mean() if np.ptp(weights) else None
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return the estimator's predictions, in the units or labels of `y`."""
+        """Return the estimator's predictions.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions, in the units or labels of `y`.
+        """
         columns = self._encode(X)
         predictions = self.estimator_.predict(columns)
         if is_classifier(self.estimator):
@@ -153,25 +165,60 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the estimator's class probabilities."""
+        """Return the estimator's class probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
         columns = self._encode(X)
         return self.estimator_.predict_proba(columns)
 
     @available_if(lambda self: hasattr(self.estimator, "decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
-        """Return the estimator's class scores."""
+        """Return the estimator's class scores.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            The scores; for two classes, that of the second.
+        """
         columns = self._encode(X)
         return self.estimator_.decision_function(columns)
 
     def score(self, X: Any, y: Any) -> float:
-        """Return the accuracy of a classifier, or the R² of a regressor."""
+        """Return the accuracy of a classifier, or the R² of a regressor.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
+        y : array-like of shape (n_rows,)
+            The true outcomes or labels.
+
+        Returns
+        -------
+        float
+            The score. Higher is better.
+        """
         return (accuracy_score if is_classifier(self) else r2_score)(y, self.predict(X))
 
     def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         columns = self._indicators(self._schema.read(X))[:, self._kept]
         columns = rescale(columns, self._centre[self._kept], self._scale[self._kept])
-        return without_units(soften_tails(columns) / self._norm)
+        return to_single(log_tails(columns) / self._norm)
 
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
@@ -186,12 +233,13 @@ def default_regressors(random_state: int | None = None) -> list[tuple[str, Table
 
     Parameters
     ----------
-    random_state : int, optional
-        Seeds those that are random.
+    random_state : int, default=None
+        Seeds the kernel approximation, the forest and the boosting.
 
     Returns
     -------
     list of (str, TableModel)
+        Unfitted models named "linear", "additive", "kernel", "forest" and "boosting".
     """
     kernel = Nystroem(gamma=0.5, n_components=300, random_state=random_state)
     forest = ExtraTreesRegressor(
@@ -212,12 +260,13 @@ def default_classifiers(random_state: int | None = None) -> list[tuple[str, Tabl
 
     Parameters
     ----------
-    random_state : int, optional
-        Seeds those that are random.
+    random_state : int, default=None
+        Seeds the kernel approximation, the forest and the boosting.
 
     Returns
     -------
     list of (str, TableModel)
+        Unfitted models named "linear", "additive", "kernel", "forest" and "boosting".
     """
     additive = _on_splines(LogisticRegression(alpha=0.02, max_iter=1000))
     kernel = Nystroem(gamma=1.0, n_components=300, random_state=random_state)

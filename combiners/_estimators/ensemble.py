@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from joblib import cpu_count, effective_n_jobs
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,7 +39,7 @@ COMBINERS: dict[str, type[Combiner]] = {
 
 # Copies of the encoded table that a fit holds at its peak.
 _COPIES = 10
-# What the default kernel and spline estimators hold, counted as columns of the table.
+# The extra memory of the default kernel and spline estimators, in columns of the table.
 _DEFAULT_COLUMNS = 100
 # Cells of the table in one block of queries.
 _BLOCK_CELLS = 4 * 10**6
@@ -55,8 +55,8 @@ class Training:
     inputs: np.ndarray
     #: The outcomes, or the classes' codes.
     outcome: np.ndarray
-    #: Rows of one unit are held out together.
-    units: np.ndarray
+    #: Rows of one cluster are held out together.
+    clusters: np.ndarray
     members: list[Member]
     combiner: Combiner
     seed: int
@@ -71,11 +71,22 @@ class Ensemble(BaseEstimator):
     n_jobs: int | None
     random_state: Any
 
-    # Groups that a search or a pipeline holds would leak if they did not arrive.
+    # Request groups by default: if a search or a pipeline withheld them, the folds would leak.
     __metadata_request__fit: ClassVar = {"groups": True}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters; with `deep`, also each base estimator's as ``name__parameter``."""
+        """Return the parameters of this estimator.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Include each base estimator by its name, and its parameters as ``name__parameter``.
+
+        Returns
+        -------
+        dict
+            The values, by name.
+        """
         params = super().get_params(deep=deep)
         for name, estimator in self._named_pairs() if deep else []:
             params[name] = estimator
@@ -84,7 +95,19 @@ class Ensemble(BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A base estimator's name replaces it, or with "drop" leaves it out."""
+        """Set the parameters of this estimator.
+
+        Parameters
+        ----------
+        **params : dict
+            Any keys of `get_params`. A base estimator's name replaces it, or with "drop" leaves it
+            out.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         self.estimators = params.pop("estimators", self.estimators)
         if any(name in params for name, _ in self._named_pairs()):
             self.estimators = [(name, params.pop(name, old)) for name, old in self.estimators]
@@ -130,7 +153,10 @@ class Ensemble(BaseEstimator):
             y = classes[outcome]
         else:
             y = outcome = read_outcome(y, n_rows).copy()
-        weights, units = read_weights(sample_weight, n_rows), find_clusters(values, outcome, groups)
+        weights, clusters = (
+            read_weights(sample_weight, n_rows),
+            find_clusters(values, outcome, groups),
+        )
         if weights is not None and classes is not None and len(set(outcome[weights > 0])) < 2:
             raise ValueError("sample_weight is above zero in only one class; two are needed.")
         sample = Sample(X, y, weights, None if groups is None else np.asarray(groups))
@@ -147,12 +173,14 @@ class Ensemble(BaseEstimator):
                 )
             members.append(Member(name, estimator, method, classes))
         inputs = self._indicators(values)
-        return Training(sample, values, inputs, outcome, units, members, combiner, seed)
+        return Training(sample, values, inputs, outcome, clusters, members, combiner, seed)
 
-    def _keep(self, training: Training, members: list[Member], predictions: np.ndarray) -> None:
+    def _finish_fit(
+        self, training: Training, members: list[Member], predictions: np.ndarray
+    ) -> None:
         """Finish a fit, given the refitted members and their out-of-fold predictions."""
         warn_if_frozen_saw_rows(
-            members, predictions, training.sample, training.units, self._schema, self.n_jobs
+            members, predictions, training.sample, training.clusters, self._schema, self.n_jobs
         )
         self._members, self.combiner_ = members, fit_combiner(training, slice(None), predictions)
         self._ranges = Ranges.of(
@@ -186,7 +214,7 @@ class Ensemble(BaseEstimator):
 
     def _new_combiner(self, classify: bool) -> Combiner:
         if isinstance(self.combiner, Combiner):
-            combiner = type(self.combiner)(**self.combiner.get_params())
+            combiner = clone(self.combiner)
         elif isinstance(self.combiner, str) and self.combiner in COMBINERS:
             combiner = COMBINERS[self.combiner]()
         else:
@@ -209,8 +237,10 @@ class Ensemble(BaseEstimator):
             f"A consensus of {n_rows:,} rows and {n_columns:,} columns",
         )
 
-    def _ask(self, X: Any, question: Callable[..., np.ndarray], stacklevel: int = 3) -> np.ndarray:
-        """Return `question(combiner, inputs, predictions)` for `X`, a block of rows to each job."""
+    def _predict_in_blocks(
+        self, X: Any, method: Callable[..., np.ndarray], stacklevel: int = 3
+    ) -> np.ndarray:
+        """Return `method(combiner, inputs, predictions)` for `X`, a block of rows to each job."""
         check_is_fitted(self)
         n_rows, _ = table_shape(X)
         self._ranges.warn_if_outside(X, self._schema, stacklevel)
@@ -220,14 +250,14 @@ class Ensemble(BaseEstimator):
             -(-n_rows // rows_per_block), min(effective_n_jobs(self.n_jobs), n_rows // 500)
         )
         if n_blocks == 1:
-            return self._ask_block(X, question)
+            return self._predict_block(X, method)
         blocks = (take_rows(X, rows) for rows in gen_even_slices(n_rows, n_blocks))
         return np.concatenate(
-            run_jobs(self.n_jobs, ((self._ask_block, block, question) for block in blocks))
+            run_jobs(self.n_jobs, ((self._predict_block, block, method) for block in blocks))
         )
 
-    def _ask_block(self, X: Any, question: Callable[..., np.ndarray]) -> np.ndarray:
-        return question(self.combiner_, *self._queries(X))
+    def _predict_block(self, X: Any, method: Callable[..., np.ndarray]) -> np.ndarray:
+        return method(self.combiner_, *self._queries(X))
 
     def _queries(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the combiner's inputs and the base predictions for the rows of `X`."""
@@ -245,7 +275,7 @@ def fit_combiner(training: Training, rows: np.ndarray | slice, predictions: np.n
         training.inputs[rows],
         predictions,
         y[rows],
-        groups=training.units[rows],
+        groups=training.clusters[rows],
         sample_weight=None if weights is None else weights[rows],
     )
 

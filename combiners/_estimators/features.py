@@ -14,7 +14,7 @@ from concordant._clusters import row_keys
 from concordant._containers import as_array, as_table, declaration
 from concordant._fitting import atomic_fit
 from concordant._table import table_shape
-from concordant._target import read_ordered
+from concordant._target import is_survival, read_ordered
 
 from .._rules.combiner import Combiner
 from .ensemble import Training, combine, fit_combiner
@@ -40,32 +40,46 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     named ``consensus_<label>``. For a numeric outcome it is the prediction, and for ordered
     categories the predicted position among them. Survival times are refused.
 
-    A training row's value comes from base estimators, bandwidths, stack weights and voters that all
-    rest on the other folds alone. New rows get the consensus of all the training rows. A consensus
-    that does no better than chance on its own rows gives a constant: 0, or the outcome's mean.
+    Training rows get their values by nested cross-validation: the base estimators and the combiner
+    behind a row's value are fitted on the other folds alone. New rows get the consensus of all the
+    training rows. A consensus that does no better than chance on its own rows gives a constant: 0,
+    or the outcome's mean.
 
     Parameters
     ----------
-    estimators : list of (str, estimator), optional
+    estimators : list of (str, estimator), default=None
         Classifiers or regressors. By default `default_classifiers`; or `default_regressors` if `y`
         holds fractions, over 20 distinct numbers, or over two ordered categories.
     combiner : str or Combiner, default="stacked"
-        As in `ConsensusClassifier`.
+        The rule, by name or as an object, as in `ConsensusClassifier`.
     cv : int, splitter or list of splits, default=5
         A number gives shuffled folds, which keep together each of the `groups` and the copies
         of a row. They are not stratified, so that a row's label cannot reach its value even
         through the choice of folds.
     name : str, default="consensus"
         The name of the new column.
-    n_jobs : int, optional
-        joblib workers for the folds, the base estimators and blocks of queries.
-    random_state : int or RandomState, optional
+    n_jobs : int, default=None
+        The number of joblib workers for folds, base estimators and blocks of queries. None is 1.
+    random_state : int or RandomState, default=None
         Seeds the folds and the default base estimators.
 
     Attributes
     ----------
-    estimators_, named_estimators_, combiner_, n_features_in_, feature_names_in_
-        As in `ConsensusClassifier`.
+    estimators_ : list of estimators
+        The base estimators, fitted on all rows.
+    named_estimators_ : Bunch
+        The same, by name.
+    combiner_ : Combiner
+        The fitted rule, with its bandwidths.
+    n_features_in_ : int
+        The number of columns at fit.
+    feature_names_in_ : ndarray of str
+        Present if `X` had column names.
+
+    See Also
+    --------
+    ConsensusClassifier : The consensus as a classifier.
+    ConsensusRegressor : The consensus as a regressor.
     """
 
     def __init__(
@@ -90,12 +104,20 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
 
         Parameters
         ----------
-        X, y, groups, sample_weight
-            As in `ConsensusClassifier.fit`.
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The training table. The base estimators get its rows as they are.
+        y : array-like of shape (n_rows,)
+            The outcomes or labels.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group are held out together, as the copies of a row always are. A base
+            estimator that asks for the groups gets them.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each row's weight, in the base estimators, the kernel averages and every error.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=2)
         self._fit(X, y, groups, sample_weight)
@@ -104,17 +126,24 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     def fit_transform(
         self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None
     ) -> Any:
-        """Fit, and return `X` with a consensus for each row that never saw that row's fold.
+        """Fit, and return `X` with each row's consensus, computed without that row's fold.
 
         Parameters
         ----------
-        X, y, groups, sample_weight
-            As in `ConsensusClassifier.fit`.
+        X : DataFrame or array-like of shape (n_rows, n_columns)
+            The training table. The base estimators get its rows as they are.
+        y : array-like of shape (n_rows,)
+            The outcomes or labels.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group are held out together, as the copies of a row always are. A base
+            estimator that asks for the groups gets them.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each row's weight, in the base estimators, the kernel averages and every error.
 
         Returns
         -------
         DataFrame or ndarray
-            As from `transform`.
+            The table with the new columns last, as from `transform`.
         """
         warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=3)
         self._fit(X, y, groups, sample_weight)
@@ -124,12 +153,13 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
         training = self._prepare(X, y, groups, sample_weight)
         splits = partition(
-            self.cv, X, training.sample.y, groups, training.units, None, training.seed
+            self.cv, X, training.sample.y, groups, training.clusters, None, training.seed
         )
         self._base = _base_rates(training, slice(None))
         self._held_out_values = self._cross_fit(training, splits)
 
-        # Covariates that stand in several folds have no value that is blind to all their labels.
+        # If equal rows of X lie in several folds, each one's value depends on the others' labels.
+        # So `transform` looks up only those that lie in a single fold.
         self._keys = row_keys(training.values)
         folds = in_row_order(splits, [np.full(len(s[1]), at) for at, s in enumerate(splits)])
         rows = pd.DataFrame({"key": self._keys, "fold": folds}).drop_duplicates()
@@ -147,6 +177,7 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
+            A table with the columns that it had at fit.
 
         Returns
         -------
@@ -157,17 +188,28 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         keys = row_keys(self._schema.read(X))
         if keys == self._keys:
             return self._append(X, self._held_out_values.copy())
-        values = self._ask(X, combine, stacklevel=4).reshape(len(keys), -1)
+        values = self._predict_in_blocks(X, combine, stacklevel=4).reshape(len(keys), -1)
         if not self._informative:
             values[:] = self._base
         if self.combiner_.classes_ is not None:
-            values = _columns(_evidence(values, self._base))
+            values = _drop_first_of_two(_log_odds_ratios(values, self._base))
         known = np.array([self._held_out.get(key, -1) for key in keys])
         values[known >= 0] = self._held_out_values[known[known >= 0]]
         return self._append(X, values)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Return the names of the original columns, then of the new ones."""
+        """Return the names of the columns that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The names of the original columns. None takes those seen at fit.
+
+        Returns
+        -------
+        ndarray of str
+            The names of the original columns, then of the new ones.
+        """
         check_is_fitted(self)
         names = list(self._schema.names if input_features is None else input_features)
         if hasattr(self, "feature_names_in_") and names != list(self.feature_names_in_):
@@ -182,7 +224,11 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     def _prepare(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> Training:
         if not isinstance(self.name, str) or not self.name:
             raise ValueError(f"name must be some text; got {self.name!r}.")
-        _refuse_survival(y)
+        if is_survival(y):
+            raise ValueError(
+                "ConsensusFeatures cannot take survival times: its base estimators know nothing of "
+                "censoring. Fit SurvivalRanker without this step."
+            )
         classify = not self._is_regression(y)
         if not classify and _is_ordered(y):
             y = read_ordered(y, table_shape(X)[0])[0]
@@ -211,10 +257,10 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
 
     def _cross_fit(self, training: Training, splits: list[Split]) -> np.ndarray:
         """Fit on all rows, and return each row's value from a nested cross-validation."""
-        inner, uses = inner_splits(splits, training.units)
+        inner, uses = inner_splits(splits, training.clusters)
         members, parts = fit_members(training.members, training.sample, splits + inner, self.n_jobs)
         outer_parts, inner_parts = parts[: len(splits)], parts[len(splits) :]
-        self._keep(training, members, in_row_order(splits, outer_parts))
+        self._finish_fit(training, members, in_row_order(splits, outer_parts))
         jobs = []
         for (train, test), queries, used in zip(splits, outer_parts, uses, strict=True):
             predicted = np.concatenate([inner[at][1] for at in used])
@@ -242,15 +288,6 @@ def _is_ordered(y: Any) -> bool:
     return declared is not None and declared.order is not None
 
 
-def _refuse_survival(y: Any) -> None:
-    fields = getattr(getattr(y, "dtype", None), "names", None) or ()
-    if len(fields) > 1 or {"time", "event"} <= set(getattr(y, "columns", ())):
-        raise ValueError(
-            "ConsensusFeatures cannot take survival times: its base estimators know nothing of "
-            "censoring. Fit SurvivalRanker without this step."
-        )
-
-
 def _fold_values(
     training: Training,
     train: np.ndarray,
@@ -264,16 +301,16 @@ def _fold_values(
         combiner = fit_combiner(training, train, predictions)
         if combiner._beats_chance():
             return combine(combiner, training.inputs[test], queries)[:, None]
-        # The other folds' mean would be low just where this fold's outcomes are high.
+        # Use the overall mean: that of the other folds is negatively correlated with this fold's.
         return np.tile(_base_rates(training, slice(None)), (len(test), 1))
-    # A class that is missing from these rows gets no evidence for it or against it.
+    # A class that is missing from these rows gets a log odds ratio of 0.
     seen = np.isin(classes, training.sample.y[train])
-    shares = np.tile(base, (len(test), 1))
+    probabilities = np.tile(base, (len(test), 1))
     if np.count_nonzero(base) > 1:
         combiner = fit_combiner(training, train, predictions[..., seen])
         if combiner._beats_chance():
-            shares[:, seen] = combine(combiner, training.inputs[test], queries[..., seen])
-    return _columns(_evidence(shares, base))
+            probabilities[:, seen] = combine(combiner, training.inputs[test], queries[..., seen])
+    return _drop_first_of_two(_log_odds_ratios(probabilities, base))
 
 
 def _base_rates(training: Training, rows: np.ndarray | slice) -> np.ndarray:
@@ -284,16 +321,16 @@ def _base_rates(training: Training, rows: np.ndarray | slice) -> np.ndarray:
     return np.average(targets, axis=0, weights=None if weights is None else weights[rows])
 
 
-def _evidence(probabilities: np.ndarray, base: np.ndarray) -> np.ndarray:
+def _log_odds_ratios(probabilities: np.ndarray, base: np.ndarray) -> np.ndarray:
     """Return each class's log-odds, less those of its base rate.
 
-    A fold that is rich in a class leaves the other folds poor in it. Left in, that base rate would
-    tell a later model about the fold's own labels.
+    A class's rate in the other folds is negatively correlated with its rate in this fold. If it
+    were not subtracted, it would leak this fold's labels to the next model.
     """
     bounds = _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY
     return logit(np.clip(probabilities, *bounds)) - logit(np.clip(base, *bounds))
 
 
-def _columns(evidence: np.ndarray) -> np.ndarray:
+def _drop_first_of_two(ratios: np.ndarray) -> np.ndarray:
     """Of two classes, keep the second alone."""
-    return evidence[:, 1:] if evidence.shape[1] == 2 else evidence
+    return ratios[:, 1:] if ratios.shape[1] == 2 else ratios

@@ -18,13 +18,13 @@ def partition(
     X: Any,
     y: np.ndarray,
     groups: Any,
-    units: np.ndarray,
+    clusters: np.ndarray,
     strata: np.ndarray | None,
     seed: int,
 ) -> list[Split]:
-    """Return folds that hold out each unit exactly once, and train on none that they hold out."""
+    """Return folds that keep clusters whole, and hold out each exactly once."""
     if isinstance(cv, int | np.integer) and cv >= 2:
-        return dealt_splits(np.arange(len(y)), units, strata, int(cv), seed)
+        return shuffled_splits(np.arange(len(y)), clusters, strata, int(cv), seed)
     if isinstance(cv, int | np.integer) or cv is None:
         raise ValueError(
             f"cv must be at least 2 folds, a splitter or a list of splits; got {cv!r}."
@@ -36,9 +36,9 @@ def partition(
     if any(np.intersect1d(train, test).size for train, test in splits):
         raise ValueError("cv has a split that trains on rows which it also holds out.")
 
-    # Where the splitter parted a unit, its rows follow one of them, picked at random.
+    # If the splitter divided a cluster, move all its rows to the fold of one random row of it.
     shuffled = np.random.default_rng(0).permutation(rows)
-    leaders = shuffled[np.unique(units[shuffled], return_index=True)[1]][units]
+    leaders = shuffled[np.unique(clusters[shuffled], return_index=True)[1]][clusters]
     splits = [
         (rows[np.isin(leaders, train)], rows[np.isin(leaders, test)]) for train, test in splits
     ]
@@ -48,22 +48,22 @@ def partition(
     return splits
 
 
-def dealt_splits(
-    rows: np.ndarray, units: np.ndarray, strata: np.ndarray | None, n_folds: int, seed: int
+def shuffled_splits(
+    rows: np.ndarray, clusters: np.ndarray, strata: np.ndarray | None, n_folds: int, seed: int
 ) -> list[Split]:
-    """Return shuffled folds of `rows`, whose units and strata are given."""
-    folds = assign_folds(units, strata, n_folds, np.random.default_rng(seed))
+    """Return shuffled folds of `rows`, whose clusters and strata are given."""
+    folds = assign_folds(clusters, strata, n_folds, np.random.default_rng(seed))
     return [(rows[folds != fold], rows[folds == fold]) for fold in range(n_folds)]
 
 
-def inner_splits(splits: list[Split], units: np.ndarray) -> tuple[list[Split], list[list[int]]]:
+def inner_splits(splits: list[Split], clusters: np.ndarray) -> tuple[list[Split], list[list[int]]]:
     """Return the splits of a nested cross-validation, and which of them each fold uses.
 
     Inside fold a's training rows, the inner folds are the other outer folds. A fit that leaves out
     both a and b serves a (predicting b) and b (predicting a), which halves the number of fits.
     """
     if len(splits) == 2:
-        first, second = (dealt_splits(train, units[train], None, 2, 0) for train, _ in splits)
+        first, second = (shuffled_splits(train, clusters[train], None, 2, 0) for train, _ in splits)
         return first + second, [[0, 1], [2, 3]]
     pairs = list(combinations(range(len(splits)), 2))
     inner = [

@@ -1,4 +1,4 @@
-"""Turn a table that has categories and missing cells into numbers fit for a distance."""
+"""Turn a table that has categories and missing cells into numeric columns."""
 
 import numpy as np
 

@@ -10,8 +10,8 @@ from sklearn import config_context, get_config
 def run_jobs(n_jobs: int | None, calls: Iterable[tuple[Any, ...]]) -> list[Any]:
     """Return the results of calls, each a function followed by its arguments.
 
-    scikit-learn's own `Parallel` resets the warning filters around each job, and threads share
-    those. Its configuration belongs to one thread, so that is passed on.
+    scikit-learn's own `Parallel` resets the warning filters around each job, which is unsafe since
+    threads share them. Its configuration is local to a thread, so each job gets a copy here.
     """
     config = get_config()
     return Parallel(n_jobs=n_jobs)(delayed(_run)(config, *call) for call in calls)

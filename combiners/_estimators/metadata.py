@@ -22,7 +22,7 @@ def takes_weights(estimator: Any) -> bool:
     )
     if not (passes_on or has_fit_parameter(estimator, "sample_weight")):
         return False
-    # A search or a wrapper is as able as the model inside it.
+    # A search or a wrapper takes weights only if the model inside it does.
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
     return inner is None or takes_weights(inner)
 

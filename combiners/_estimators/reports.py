@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from concordant._containers import as_row
 from concordant._table import table_shape
 
-from .._rules.spaces import MixedRule
+from .._rules.surface import MixedRule
 from .ensemble import Ensemble
 
 if TYPE_CHECKING:
@@ -22,18 +22,23 @@ if TYPE_CHECKING:
 class Explanation:
     """Why one row got its consensus.
 
-    Attributes
+    Parameters
     ----------
     prediction : float or label
+        The consensus.
     base_predictions : Series or DataFrame
         Each base estimator's prediction, or class probabilities.
     voters : DataFrame
-        The training rows that voted, by their index, heaviest first: their `weight`, `outcome` and
-        `contribution` (one column per class for classes). See `Votes`.
+        The training rows that voted, by their index, in decreasing order of weight: their `weight`,
+        `outcome` and `contribution` (one column per class for classes).
     baseline : float or Series
         What the contributions are added to.
     effective_neighbours : float
-        The number of equal votes that would be as informative.
+        Kish's effective sample size of the weights, ``sum(w)**2 / sum(w**2)``.
+
+    See Also
+    --------
+    Votes : The same for a rule on arrays.
     """
 
     prediction: Any
@@ -52,10 +57,12 @@ class ExplainedEnsemble(Ensemble):
         Parameters
         ----------
         X : Series, dict, 1D array or table of one row
+            The query, with the columns that the table had at fit.
 
         Returns
         -------
         Explanation
+            The prediction, the base predictions, and each training row's contribution.
         """
         check_is_fitted(self)
         X = self._as_row(X)
@@ -87,9 +94,9 @@ class ExplainedEnsemble(Ensemble):
         Returns
         -------
         DataFrame
-            `error` is the mean squared error, or for classes the Brier score summed over them. Each
-            row is predicted by a rule that other rows tuned. `influence` is the
-            estimator's share in moving the consensus when its predictions are shuffled.
+            The column `error` is the mean squared error, or for classes the Brier score summed over
+            them. Each row is predicted by a rule that other rows tuned. The column `influence` is
+            the estimator's permutation importance for the consensus, as a share of the total.
         """
         check_is_fitted(self)
         consensus, errors = self.combiner_.held_out_errors()
@@ -104,7 +111,7 @@ class ExplainedEnsemble(Ensemble):
         Parameters
         ----------
         n_steps : int, default=11
-            Values of each, from 1/16 to 16 times the fitted one.
+            The number of values of each, from 1/16 to 16 times the fitted one.
 
         Returns
         -------
@@ -119,30 +126,35 @@ class ExplainedEnsemble(Ensemble):
 
         Parameters
         ----------
-        ax : Axes, optional
-            Where to draw; by default a new figure.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that were drawn on.
         """
         from .._plots import draw_estimators
 
-        return draw_estimators(self.summary(), self.combiner_._measure(), ax)
+        return draw_estimators(self.summary(), self.combiner_._error_name(), ax)
 
     def plot_error_surface(self, ax: "Axes | None" = None, n_steps: int = 11) -> "Axes":
-        """Draw `error_surface`. A part is not needed if the error stays low at wide bandwidths.
+        """Draw `error_surface`, and mark the fitted bandwidths.
+
+        If the error stays low as alpha grows, the inputs add nothing; likewise for beta and the
+        base predictions.
 
         Parameters
         ----------
-        ax : Axes, optional
-            Where to draw; by default a new figure.
+        ax : matplotlib.axes.Axes, default=None
+            Where to draw. None makes a new figure.
         n_steps : int, default=11
-            Values of each bandwidth.
+            The number of values of each bandwidth.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that were drawn on.
         """
         return self._mixed_rule().plot_error_surface(ax, n_steps)
 

@@ -1,7 +1,7 @@
 """Check the arrays that a combiner is given, and put predictions and outcomes in one form.
 
-Whatever the task, predictions become *opinions* of shape (n_rows, n_estimators, n_outputs) and
-outcomes become *targets* of shape (n_rows, n_outputs). Regression has one output. Classification
+Whatever the task, base predictions get the shape (n_rows, n_estimators, n_outputs), and outcomes
+become targets of shape (n_rows, n_outputs). Regression has one output. Classification
 has one per class: a probability, or 0 and 1 for a label.
 """
 
@@ -9,13 +9,17 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+
+from concordant._containers import as_array
+from concordant._target import read_labels, read_outcome, read_vector
 
 TASKS = ("auto", "regression", "classification")
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns of an array or frame at fit, to which later ones are held."""
+    """The columns of an array or frame at fit, which later ones must match."""
 
     argument: str
     shape: tuple[int, ...]
@@ -62,7 +66,7 @@ class Columns:
         values = np.full(array.shape, np.nan)
         for position in range(array.shape[1]):
             cells = array[:, position]
-            present = ~_missing(cells)
+            present = ~pd.isna(cells)
             try:
                 values[:, position][present] = cells[present].astype(object)
             except (TypeError, ValueError) as error:
@@ -75,7 +79,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Coding:
+class Encoding:
     """How one fit reads inputs and predictions. `classes` is None for regression."""
 
     inputs: Columns
@@ -85,36 +89,29 @@ class Coding:
 
     @classmethod
     def learn(cls, X: Any, predictions: Any, y: Any, task: str) -> tuple[Self, np.ndarray]:
-        """Return the coding of a training set, and its targets."""
+        """Return the encoding of a training set, and its targets."""
         table, given = _matrix("X", X), _matrix("predictions", predictions, ndim=(2, 3))
-        outcomes = read_vector("y", y, len(table))
-        if len(outcomes) < 2:
-            raise ValueError("A combiner needs at least 2 rows, but X has 1 sample.")
+        outcomes = read_vector(y, len(table))
         columns = Columns.of("X", X, table), Columns.of("predictions", predictions, given)
 
-        numeric = outcomes.dtype.kind in "iuf"
-        if task == "auto" and numeric and given.ndim == 2:
-            labelled = {outcomes.dtype.kind, given.dtype.kind} <= set("iub")
+        kind = (np.array(outcomes.tolist()) if outcomes.dtype == object else outcomes).dtype.kind
+        if task == "auto" and kind in "iuf" and given.ndim == 2:
+            labelled = {kind, given.dtype.kind} <= set("iub")
             task = "auto" if labelled and np.isin(given, outcomes).all() else "regression"
         if task == "regression":
-            if outcomes.dtype.kind not in "biuf" or given.ndim == 3:
+            if kind not in "biuf" or given.ndim == 3:
                 raise ValueError("Regression needs numbers in y, and 2D predictions.")
-            return cls(*columns, None, False), outcomes.astype(np.float64)[:, None]
+            return cls(*columns, None, False), read_outcome(outcomes, len(table))[:, None]
 
-        if numeric and (outcomes != np.round(outcomes)).any():
-            raise ValueError("Classification needs labels in y, but y has fractional values.")
-        classes, codes = np.unique(outcomes, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {classes.tolist()[0]!r}.")
+        classes, codes = read_labels(outcomes, len(table))
         # For the classes 0 and 1, a label is also the probability of the second class.
         from_labels = given.ndim == 2 and classes.tolist() != [0, 1]
         if from_labels and len(classes) == 2 and given.dtype.kind == "f":
             from_labels = not ((given >= 0) & (given <= 1)).all()
-        targets = codes[:, None] == np.arange(len(classes))
-        return cls(*columns, classes, from_labels), targets.astype(np.float64)
+        return cls(*columns, classes, from_labels), np.eye(len(classes))[codes]
 
     def read(self, X: Any, predictions: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the inputs as floats, and the opinions."""
+        """Return the inputs and the base predictions as floats. Either may be a view."""
         table, given = _matrix("X", X), _matrix("predictions", predictions, ndim=(2, 3))
         if len(table) != len(given):
             raise ValueError(f"X has {len(table)} rows, but predictions has {len(given)}.")
@@ -122,19 +119,19 @@ class Coding:
         self.predictions.require(Columns.of("predictions", predictions, given))
         inputs = self.inputs.numbers(table)
         self.inputs.refuse(np.isinf(inputs), "an infinite value")
-        return inputs, self._opinions(given)
+        return inputs, self._encode_predictions(given)
 
-    def _opinions(self, given: np.ndarray) -> np.ndarray:
+    def _encode_predictions(self, given: np.ndarray) -> np.ndarray:
         columns = self.predictions
         if self.classes is not None and self.from_labels:
-            columns.refuse(_missing(given), "a missing label")
+            columns.refuse(pd.isna(given), "a missing label")
             matches = np.stack([given == label for label in self.classes], axis=-1)
             columns.refuse(~matches.any(axis=-1), "a label that is not in y")
             return matches.astype(np.float64)
         values = columns.numbers(given)
         columns.refuse(~np.isfinite(values), "NaN or an infinite value")
         if self.classes is None:
-            return values[..., None].copy()
+            return values[..., None]
         columns.refuse((values < -1e-6) | (values > 1 + 1e-6), "a probability outside [0, 1]")
         if values.ndim == 2:
             values = np.stack([1 - values, values], axis=-1)
@@ -146,46 +143,10 @@ class Coding:
         return np.clip(values, 0, 1)
 
 
-def read_vector(argument: str, given: Any, n_rows: int) -> np.ndarray:
-    """Read one finite value of one type for each row."""
-    values = np.asarray(given)
-    if values.dtype.kind in "US" and not isinstance(given, np.ndarray):
-        values = np.array(given, dtype=object)  # or a NaN among labels would become "nan"
-    if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise ValueError(f"X has {n_rows} rows, but {argument} has shape {values.shape}.")
-    values = values.ravel()
-    if (missing := _missing(values)).any():
-        raise ValueError(f"{argument} has a missing value, first in row {missing.argmax()}.")
-    if values.dtype == object:
-        is_text = {isinstance(value, str) for value in values}
-        if len(is_text) > 1:
-            raise ValueError(f"{argument} mixes text and other values. Convert it to one type.")
-        values = values if is_text == {True} else np.array(values.tolist())
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise ValueError(
-            f"{argument} has an infinite value, first in row {np.isinf(values).argmax()}."
-        )
-    return values
-
-
-def read_row_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Read the rows' weights; by default all are 1."""
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = read_vector("sample_weight", sample_weight, n_rows)
-    if weights.dtype.kind not in "biuf" or (weights < 0).any():
-        raise ValueError("sample_weight must hold numbers, none of them negative.")
-    if np.count_nonzero(weights) < 2:
-        raise ValueError("sample_weight must be above zero in at least 2 rows.")
-    return weights.astype(np.float64)
-
-
 def _matrix(argument: str, given: Any, ndim: tuple[int, ...] = (2,)) -> np.ndarray:
     if hasattr(given, "toarray"):
         raise TypeError(f"{argument} is sparse, but must be dense. Use {argument}.toarray().")
-    array = np.asarray(given)
-    if isinstance(given, np.ma.MaskedArray):
-        array = np.where(np.ma.getmaskarray(given), np.array(None), array)
+    array = as_array(given)
     if array.dtype.kind in "cmM":
         raise ValueError(f"{argument} must hold real numbers, but has dtype {array.dtype}.")
     if array.ndim not in ndim or not array.size:
@@ -194,11 +155,3 @@ def _matrix(argument: str, given: Any, ndim: tuple[int, ...] = (2,)) -> np.ndarr
             f"has shape {array.shape}."
         )
     return array
-
-
-def _missing(values: np.ndarray) -> np.ndarray:
-    if values.dtype != object:
-        return values != values
-    # NaN and NaT differ from themselves; pandas.NA answers neither True nor False.
-    flags = [cell is None or str(cell == cell) != "True" for cell in values.flat]
-    return np.reshape(flags, values.shape)

@@ -19,12 +19,12 @@ def weighted_sums(
     kernel: Callable[[np.ndarray], np.ndarray],
     values: np.ndarray,
     weights: np.ndarray,
-    units: tuple[np.ndarray, np.ndarray] | None,
+    clusters: tuple[np.ndarray, np.ndarray] | None,
 ) -> np.ndarray:
     """Return each query's weighted sums of `values`, and in a last column its total weight.
 
-    A stored row counts by its own weight times the kernel of its distance. With the `units` of the
-    queries and of the stored rows, those of a query's own unit do not count.
+    A stored row has its own weight times the kernel of its distance. Given the `clusters` of the
+    queries and of the stored rows, the rows of a query's own cluster are left out.
     """
     values = np.column_stack([values * weights[:, None], weights])
     sums = np.empty((len(queries), values.shape[1]))
@@ -32,14 +32,14 @@ def weighted_sums(
     for start in range(0, len(sums), step):
         block = slice(start, start + step)
         squared = distance(queries[block])
-        if units is not None:
-            squared[units[0][block, None] == units[1]] = np.inf
+        if clusters is not None:
+            squared[clusters[0][block, None] == clusters[1]] = np.inf
         sums[block] = kernel(squared) @ values
     return sums
 
 
 def gaussian(squared: np.ndarray) -> np.ndarray:
-    """Return exp(-squared) itself, which fades far from all rows; overwrites `squared`."""
+    """Return exp(-squared) itself, not normalised by its maximum; overwrites `squared`."""
     return exp_or_zero(np.negative(squared, out=squared))
 
 
@@ -67,7 +67,7 @@ def kernel_weights(kernel: str, squared: np.ndarray) -> np.ndarray:
 
 
 def exp_or_zero(exponents: np.ndarray) -> np.ndarray:
-    """Exponentiate in place. Results below 1e-17, most of them as a rule, are set to 0 unseen."""
+    """Exponentiate in place. Results below 1e-17, usually the majority, are set to 0 directly."""
     flat = exponents.reshape(-1)
     kept = np.flatnonzero(flat > -40)
     if 2 * len(kept) > len(flat):

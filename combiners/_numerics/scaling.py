@@ -1,15 +1,15 @@
-"""Centres and scales of columns, so that units and stray values do not shape a distance."""
+"""Centres and scales of columns, so that a distance depends on neither units nor outliers."""
 
 import numpy as np
 
 
 def centre_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's median and spread, ignoring NaN.
+    """Return each column's median and winsorised standard deviation, ignoring NaN.
 
-    The spread is the standard deviation after pulling in any value that lies more than one span
-    outside the central 90%, which for normal data is five standard deviations out. A two-valued
-    column gets half its gap, so that a rare indicator does not outweigh the other columns. A
-    constant or empty column gets an infinite spread: dividing by it removes the column.
+    Values are clipped to [q05 - span, q95 + span], where span = q95 - q05; for normal data that is
+    five standard deviations. A two-valued column's scale is half the difference between its values,
+    so that a rare indicator does not outweigh the other columns. A constant or empty column gets
+    an infinite scale: dividing by it removes the column.
     """
     ordered = np.sort(values, axis=0)  # NaN sorts last
     present = ~np.isnan(ordered)
@@ -22,9 +22,9 @@ def centre_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     span = np.where(high > low, high - low, most - least)
     span[span == 0] = 1.0
     # In units of the span, squares neither overflow nor vanish.
-    pulled = (np.clip(ordered, low - span, high + span) - median) / span
-    pulled -= np.nansum(pulled, axis=0) / count
-    spread = span * np.sqrt(np.nansum(pulled**2, axis=0) / count)
+    clipped = (np.clip(ordered, low - span, high + span) - median) / span
+    clipped -= np.nansum(clipped, axis=0) / count
+    spread = span * np.sqrt(np.nansum(clipped**2, axis=0) / count)
     spread = np.where(two_valued, (most - least) / 2, spread)
     return median, np.where(most > least, spread, np.inf)
 
@@ -37,21 +37,21 @@ def rescale(values: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.nda
     return np.clip(scaled, -1e100, 1e100, out=scaled)  # their squares must stay finite
 
 
-def soften_tails(scaled: np.ndarray) -> np.ndarray:
-    """Keep values within five spreads as they are, and let the rest grow logarithmically."""
+def log_tails(scaled: np.ndarray) -> np.ndarray:
+    """Return z where |z| <= 5, and sign(z) (5 + log(1 + |z| - 5)) beyond."""
     inner = np.clip(scaled, -5.0, 5.0)
     excess = scaled - inner
     return inner + np.copysign(np.log1p(np.abs(excess)), excess)
 
 
-def typical_gap(points: np.ndarray) -> float:
-    """Return a row's usual distance from the centre, which sets the scale of a bandwidth search."""
+def median_norm(points: np.ndarray) -> float:
+    """Return the median of the rows' nonzero norms, which sets the scale of a bandwidth search."""
     norms = np.sqrt(np.einsum("ij,ij->i", points, points))
     return float(np.median(norms[norms > 0])) if norms.any() else 1.0
 
 
-def without_units(values: np.ndarray) -> np.ndarray:
-    """Round away the last digits, where a change of units shows and could steer a search."""
+def to_single(values: np.ndarray) -> np.ndarray:
+    """Round to single precision, so that rounding errors from rescaling cannot affect a search."""
     return values.astype(np.float32).astype(np.float64)
 
 
@@ -65,5 +65,5 @@ def most_correlated(
     covariances = np.linalg.norm(
         (centred if weights is None else centred * weights) @ columns, axis=0
     )
-    strength = without_units(covariances / (columns.std(axis=0) + 1e-12))
+    strength = to_single(covariances / (columns.std(axis=0) + 1e-12))
     return np.sort(np.argsort(-strength, kind="stable")[:count])

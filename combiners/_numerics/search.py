@@ -21,7 +21,7 @@ def search_bandwidths(error: Callable[..., float], typical: np.ndarray) -> np.nd
         return error(*typical * np.exp2(powers))
 
     def best_of(candidates: list[tuple[float, ...]]) -> tuple[float, ...]:
-        # Of errors equal but for rounding the first wins, so the units of y cannot change the path.
+        # Break near-ties by order, so that rounding from a rescaled y cannot change the path.
         least = min(map(error_at, candidates))
         return next(powers for powers in candidates if error_at(powers) <= least * (1 + 1e-9))
 
@@ -41,7 +41,7 @@ def descend_bandwidths(
     points: np.ndarray,
     targets: np.ndarray,
     weights: np.ndarray,
-    units: np.ndarray,
+    clusters: np.ndarray,
     rows: np.ndarray,
     blocks: np.ndarray,
     typical: np.ndarray,
@@ -50,23 +50,23 @@ def descend_bandwidths(
 
     Column j of `points` has the bandwidth numbered `blocks[j]`, whose scale is in `typical`.
     """
-    # Rounded to single precision, so that units leave no trace in the optimiser's path.
+    # Rounded to single precision, so that rescaling y cannot change the optimiser's path.
     centred = targets - targets.mean(axis=0)
     centred = (centred / (np.abs(centred).max() or 1.0)).astype(np.float32)
-    smoother = GaussianSmoother(points / typical[blocks], centred, weights, units, relative=True)
+    smoother = GaussianSmoother(points / typical[blocks], centred, weights, clusters, relative=True)
 
     def squared_error(rows: np.ndarray, sums: np.ndarray) -> tuple[float, np.ndarray]:
         means = sums[:, :-1] / sums[:, -1:]
         gaps = means - centred[rows]
         weighted = weights[rows, None] * gaps
-        slope = 2 * np.column_stack([weighted, -(weighted * means).sum(axis=1)]) / sums[:, -1:]
-        return float(np.vdot(weighted, gaps)), slope
+        derivative = 2 * np.column_stack([weighted, -(weighted * means).sum(axis=1)]) / sums[:, -1:]
+        return float(np.vdot(weighted, gaps)), derivative
 
     def log_error(powers: np.ndarray, gradient: bool = True) -> tuple[float, np.ndarray]:
-        total, slope = smoother.evaluate(4.0 ** -powers[blocks], rows, squared_error, gradient)
+        total, derivative = smoother.evaluate(4.0 ** -powers[blocks], rows, squared_error, gradient)
         total += 1e-12  # a perfect fit has no logarithm
         # In percent, so that the optimiser's first step and tolerances have a known size.
-        return 100 * np.log(total), -100 * np.log(4) * np.bincount(blocks, slope) / total
+        return 100 * np.log(total), -100 * np.log(4) * np.bincount(blocks, derivative) / total
 
     starts = [(0, -2), (-2, 0), (-2, -2), (1, -4)] if len(typical) > 1 else [(-1,), (-3,)]
     start = min(np.array(starts, dtype=float), key=lambda powers: log_error(powers, False)[0])

@@ -1,7 +1,7 @@
 """Held-out loss of a Gaussian smoother, with its gradient in every column's log precision.
 
-A row is scored from the rows outside its own unit. The work is done in cache-sized blocks, through
-matrix products, so one evaluation costs (scored rows) x (stored rows) and stores neither.
+Each row is predicted from the rows outside its cluster. One evaluation takes time in proportion to
+(scored rows) x (stored rows). It works in cache-sized blocks, and never holds that whole matrix.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-#: Maps rows and their weighted sums (last column: total weight) to a loss and its slope in them.
+#: Maps rows and their weighted sums (last column: total weight) to a loss and its gradient.
 #: The loss may be an array, whose other entries are then added up over the rows as well.
 Loss = Callable[[np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
 
@@ -26,14 +26,14 @@ class GaussianSmoother:
     Parameters
     ----------
     points : ndarray of shape (n_rows, n_columns)
-        Centred columns of spread about one.
+        Centred columns with standard deviations near 1.
     values : ndarray of shape (n_rows, n_values)
     weights : ndarray of shape (n_rows,)
         Each row's own weight, which multiplies the kernel's.
-    units : ndarray of shape (n_rows,)
+    clusters : ndarray of shape (n_rows,)
         Rows with the same number give each other no weight.
     relative : bool
-        Divide each row's weights by their largest, for losses that see only their ratios.
+        Divide each row's weights by their largest, for losses that depend only on their ratios.
     """
 
     def __init__(
@@ -41,14 +41,14 @@ class GaussianSmoother:
         points: np.ndarray,
         values: np.ndarray,
         weights: np.ndarray,
-        units: np.ndarray,
+        clusters: np.ndarray,
         *,
         relative: bool,
     ) -> None:
-        order = np.argsort(units, kind="stable")
+        order = np.argsort(clusters, kind="stable")
         self.position = np.argsort(order)
-        self.unit_start = np.searchsorted(units[order], units, side="left")
-        self.unit_stop = np.searchsorted(units[order], units, side="right")
+        # The stored rows are sorted by cluster, so a row's cluster is one slice of them.
+        self.cluster_spans = np.searchsorted(clusters[order], clusters[:, None] + [0, 1])
         self.points = np.clip(points[order], -50, 50).astype(np.float32)
         self.mean_squares = np.einsum("ij,ij->j", self.points, self.points) / len(order)
         self.values = np.column_stack([values * weights[:, None], weights])[order].astype(
@@ -74,25 +74,25 @@ class GaussianSmoother:
 
         step = max(_BLOCK_PAIRS // n_rows, 32)
         buffers = np.empty((2, step, n_rows), dtype)
-        pulls, pull_on_stored = np.zeros_like(own), np.zeros(n_rows, dtype)
+        moments, column_sums = np.zeros_like(own), np.zeros(n_rows, dtype)
         total = 0.0
         for start in range(0, len(rows), step):
             block = slice(start, start + step)
-            weights, slopes = buffers[:, : len(rows[block])]
+            weights, d_log_weights = buffers[:, : len(rows[block])]
             np.matmul(queries[block], across, out=weights)
             self._exponentiate(weights, rows[block])
-            part, slope = loss(rows[block], (weights @ values).astype(np.float64))
+            part, derivative = loss(rows[block], (weights @ values).astype(np.float64))
             total += part
             if gradient:
-                np.matmul(slope.astype(dtype), values_across, out=slopes)
-                slopes *= weights  # the loss's slope in each log weight
-                np.matmul(slopes, stored, out=pulls[block])
-                pull_on_stored += slopes.sum(axis=0)
+                np.matmul(derivative.astype(dtype), values_across, out=d_log_weights)
+                d_log_weights *= weights  # the loss's derivative in each log weight
+                np.matmul(d_log_weights, stored, out=moments[block])
+                column_sums += d_log_weights.sum(axis=0)
 
-        # Sum of slope * (q - z)^2 over all pairs, with the square expanded.
+        # Sum of derivative * (q - z)^2 over all pairs, with the square expanded.
         own = own[:, :-2].astype(np.float64)
-        squares = np.einsum("ij,ij->j", own, own * pulls[:, -1:] - 2 * pulls[:, :-2])
-        return total, -(squares + pull_on_stored @ scaled**2)
+        squares = np.einsum("ij,ij->j", own, own * moments[:, -1:] - 2 * moments[:, :-2])
+        return total, -(squares + column_sums @ scaled**2)
 
     def sums(self, precision: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return the weighted sums for `rows`, with the total weight in a last column."""
@@ -106,8 +106,7 @@ class GaussianSmoother:
         return np.concatenate(blocks)
 
     def _exponentiate(self, log_weights: np.ndarray, rows: np.ndarray) -> None:
-        bounds = zip(self.unit_start[rows].tolist(), self.unit_stop[rows].tolist(), strict=True)
-        for line, (start, stop) in enumerate(bounds):
+        for line, (start, stop) in enumerate(self.cluster_spans[rows].tolist()):
             log_weights[line, start:stop] = -np.inf
         if self.relative:
             log_weights -= log_weights.max(axis=1, keepdims=True)

@@ -1,46 +1,60 @@
-"""What a user can ask of any rule."""
+"""The public interface of every rule."""
 
-import inspect
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from concordant._clusters import read_groups
+from concordant._containers import as_row
 from concordant._fitting import atomic_fit
 from concordant._limits import require_memory
+from concordant._vectors import read_weights
 
-from .._numerics.arrays import TASKS, Coding, read_row_weights
+from .._numerics.arrays import TASKS, Encoding
 from .._numerics.kernels import KERNELS
-from .engine import Cases, Engine, first_best
-from .intervals import Intervals, Rows, interval_levels, read_levels
+from .._numerics.weights import effective_sample_size
+from .embedding import Embedding, Rows, most_probable
+from .intervals import Intervals, ScaleInputs, interval_levels, read_levels
+from .predictors import Predictor
+from .training import TrainingSet
+
+#: A tuned predictor, and the fitted attributes that describe it, such as ``alpha_``.
+type Tuned = tuple[Predictor, dict[str, Any]]
 
 # Copies of the inputs and predictions that a fit holds at its peak.
 _COPIES = 8
-# This many rows pin a coverage of 90% to within 0.7%, and keep an interval cheap.
+# With this many, a coverage of 90% has the standard error sqrt(0.9 * 0.1 / 2000) = 0.7%.
 _CALIBRATION_ROWS = 2000
+# Rows of each half on which `_cross_predict` tunes the bandwidths again.
+_RETUNING_ROWS = 300
+# The critical values of the two tests in `_beats_chance`.
+_CRITICAL_Z, _CRITICAL_DEVIANCE = 3.0, 30.0
 _PARAMETER_CHOICES = {"kernel": KERNELS, "task": TASKS, "standardize": (True, False)}
 
 
 @dataclass(frozen=True)
 class Votes:
-    """The stored rows behind one prediction, heaviest first.
+    """The training rows behind one prediction, in decreasing order of weight.
 
-    Attributes
+    Parameters
     ----------
-    rows : ndarray of int
+    rows : ndarray of int, shape (n_voters,)
         Positions in the training data of the rows with positive weight.
-    weights : ndarray
+    weights : ndarray of shape (n_voters,)
         They add up to 1, except in `StackedCobra`, where the rest stays with the stack.
     contributions : ndarray of shape (n_voters,) or (n_voters, n_classes)
         What each row adds to `baseline`. The total is the prediction, or the class probabilities;
         for classes in `StackedCobra` it is their logarithms, up to a constant.
     baseline : float or ndarray of shape (n_classes,)
-        0, except in `StackedCobra`: the stack's answer, raised if the total would otherwise be
-        negative for an outcome that never is.
+        Zero, except in `StackedCobra`: the stack's prediction, raised if the total would otherwise
+        be negative for an outcome that never is.
     effective_neighbours : float
-        The squared sum of the weights over the sum of their squares.
+        Kish's effective sample size of the weights, ``sum(w)**2 / sum(w**2)``.
     """
 
     rows: np.ndarray
@@ -50,22 +64,29 @@ class Votes:
     effective_neighbours: float
 
 
-class Combiner(Engine):
-    """Base of the consensus rules, which turn base predictions into one.
+class Combiner(BaseEstimator, ABC):
+    """Base class of the consensus rules, which combine base predictions into one.
 
     Attributes
     ----------
     classes_ : ndarray or None
         The sorted labels; None for regression.
+
+    See Also
+    --------
+    StackedCobra : The default rule.
+    MixCobra : The rule of Fischer and Mougeot.
     """
 
     task: str
+    # The arguments of `TrainingSet.subsample` for the rows on which the rule is tuned.
+    _tuning_pairs, _tuning_rows = 5 * 10**6, 500
 
     @atomic_fit
     def fit(
         self, X: Any, predictions: Any, y: Any, *, groups: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Store the rows, and tune whatever was left out on held-out error.
+        """Store the training rows, and tune the parameters that are None by cross-validation.
 
         Parameters
         ----------
@@ -77,14 +98,15 @@ class Combiner(Engine):
             the second is enough.
         y : array-like of shape (n_rows,)
             Outcomes or class labels.
-        groups : array-like of shape (n_rows,), optional
+        groups : array-like of shape (n_rows,), default=None
             Rows of one group are held out together, as the copies of a row always are.
-        sample_weight : array-like of shape (n_rows,), optional
-            How much each row counts, as a voter and in every error. Only the ratios matter.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each row's weight, in the kernel averages and in every error. Only the ratios matter.
 
         Returns
         -------
         self
+            The fitted rule.
         """
         self._check_parameters()
         shape: tuple[int, ...] = getattr(X, "shape", ())
@@ -93,16 +115,23 @@ class Combiner(Engine):
                 8.0 * _COPIES * shape[0] * (shape[1] + np.prod(np.shape(predictions)[1:])),
                 f"Combining {shape[0]:,} rows of {shape[1]:,} columns",
             )
-        self._coding, targets = Coding.learn(X, predictions, y, self.task)
-        self.classes_ = self._coding.classes
-        inputs, opinions = self._coding.read(X, predictions)
-        weights = read_row_weights(sample_weight, len(targets))
+        self._encoding, targets = Encoding.learn(X, predictions, y, self.task)
+        self.classes_ = self._encoding.classes
+        inputs, predictions = self._encoding.read(X, predictions)
+        weights = read_weights(sample_weight, len(targets))
+        weights = np.ones(len(targets)) if weights is None else weights
         self._positions = kept = np.flatnonzero(weights)
+        if len(kept) < 2:
+            raise ValueError("A combiner needs 2 rows with sample_weight above zero; got 1 sample.")
         groups = None if groups is None else read_groups(groups, len(targets))[kept]
-        inputs = inputs[kept]
-        self._store(inputs, opinions[kept], targets[kept], weights[kept], groups)
+        arrays = inputs[kept], predictions[kept], targets[kept]
+        self._data = data = TrainingSet(self._embedding(*arrays), *arrays, weights[kept], groups)
+        self._predictor, fitted = self._tune(
+            data, data.subsample(self._tuning_pairs, self._tuning_rows)
+        )
+        self.__dict__.update(fitted)
         if self.classes_ is None:
-            self._calibrate(inputs)
+            self._calibrate(arrays[0])
         return self
 
     def predict(self, X: Any, predictions: Any) -> np.ndarray:
@@ -110,44 +139,55 @@ class Combiner(Engine):
 
         Parameters
         ----------
-        X, predictions : array-like
-            With the columns that they had at fit.
+        X : array-like of shape (n_rows, n_inputs)
+            The queries' inputs, with the columns that they had at fit.
+        predictions : array-like of shape (n_rows, n_estimators[, n_classes])
+            The queries' base predictions, in the form that they had at fit.
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            The predicted outcomes or labels.
         """
-        combined = self._combine(self._read(X, predictions))
+        queries = self._embed(X, predictions)
+        combined = self._predictor.predict(queries)
         if self.classes_ is None:
             return combined[:, 0]
-        return self.classes_[first_best(combined)]
+        return self.classes_[most_probable(combined)]
 
     def predict_proba(self, X: Any, predictions: Any) -> np.ndarray:
         """Return the probability of each class, in the order of `classes_`.
 
         Parameters
         ----------
-        X, predictions : array-like
-            With the columns that they had at fit.
+        X : array-like of shape (n_rows, n_inputs)
+            The queries' inputs, with the columns that they had at fit.
+        predictions : array-like of shape (n_rows, n_estimators[, n_classes])
+            The queries' base predictions, in the form that they had at fit.
 
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
+            Each row adds up to 1.
         """
-        queries = self._read(X, predictions)
+        queries = self._embed(X, predictions)
         if self.classes_ is None:
             raise ValueError("This fit is a regression. For labels, set task='classification'.")
-        return self._combine(queries)
+        return self._predictor.predict(queries)
 
     def predict_interval(self, X: Any, predictions: Any, coverage: float = 0.9) -> np.ndarray:
-        """Return an interval for each row's outcome: wide where rows like it were hard to predict.
+        """Return a prediction interval for each row's outcome.
+
+        The ends are two of the conformal quantiles of `predict_quantiles`.
 
         Parameters
         ----------
-        X, predictions : array-like
-            With the columns that they had at fit.
+        X : array-like of shape (n_rows, n_inputs)
+            The queries' inputs, with the columns that they had at fit.
+        predictions : array-like of shape (n_rows, n_estimators[, n_classes])
+            The queries' base predictions, in the form that they had at fit.
         coverage : float, default=0.9
-            The share of new outcomes that the intervals should hold, missing equally on each side.
+            The probability that an interval contains the outcome. The two tails are equal.
 
         Returns
         -------
@@ -161,41 +201,56 @@ class Combiner(Engine):
     ) -> np.ndarray:
         """Return quantiles of each row's outcome. They never cross.
 
+        The method is conformal prediction with locally weighted residuals [1]_, cross-fitted on
+        two halves of the training rows. Coverage is marginal, and approximate.
+
         Parameters
         ----------
-        X, predictions : array-like
-            With the columns that they had at fit.
+        X : array-like of shape (n_rows, n_inputs)
+            The queries' inputs, with the columns that they had at fit.
+        predictions : array-like of shape (n_rows, n_estimators[, n_classes])
+            The queries' base predictions, in the form that they had at fit.
         quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
             Levels between 0 and 1. A tail of 1 / k needs k - 1 training rows, and k up to 2,000.
 
         Returns
         -------
         ndarray of shape (n_rows, n_quantiles)
+            A column for each level.
+
+        References
+        ----------
+        .. [1] J. Lei, M. G'Sell, A. Rinaldo, R. J. Tibshirani and L. Wasserman (2018).
+           Distribution-free predictive inference for regression. Journal of the American
+           Statistical Association 113, 1094-1111.
         """
-        self._require_fit()
+        check_is_fitted(self)
         if self.classes_ is not None:
             raise ValueError("This fit is a classification, so use predict_proba.")
         levels = read_levels(quantiles)
-        inputs, opinions = self._coding.read(X, predictions)
-        consensus = self._combine(self._place(inputs, opinions))
-        return self._intervals.quantiles(Rows(inputs, opinions[..., 0], consensus[:, 0]), levels)
+        inputs, predictions = self._encoding.read(X, predictions)
+        consensus = self._predictor.predict(self._data.embedding(inputs, predictions))[:, 0]
+        return self._intervals.quantiles(ScaleInputs(inputs, predictions, consensus), levels)
 
     def explain(self, X: Any, predictions: Any) -> Votes:
-        """Return the stored rows that vote on one query, and their weights.
+        """Return the training rows that vote on one query, and their weights.
 
         Parameters
         ----------
-        X, predictions : array-like
-            One row of each, as a table or a vector.
+        X : array-like of shape (n_inputs,) or (1, n_inputs)
+            The query's inputs.
+        predictions : array-like of shape (n_estimators,) or (1, n_estimators[, n_classes])
+            The query's base predictions.
 
         Returns
         -------
         Votes
+            The rows, with their weights and their contributions to the prediction.
         """
-        query = self._read(_as_rows(X), _as_rows(predictions))
+        query = self._embed(as_row(X), as_row(predictions))
         if len(query.points) != 1:
             raise ValueError(f"explain takes one row; got {len(query.points)}.")
-        weights, contributions, baseline = self._votes(query)
+        weights, contributions, baseline = self._predictor.votes(query)
         rows = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
         weights, contributions = weights[rows], contributions[rows]
         if self.classes_ is None:
@@ -212,17 +267,18 @@ class Combiner(Engine):
         Returns
         -------
         consensus : float
+            The error of the rule.
         estimators : ndarray of shape (n_estimators,)
+            The error of each base estimator.
         """
-        self._require_fit()
-        rows = self._scored_rows(10**8)
-        errors = [
-            self._mean_square(one, rows) for one in self._stored.opinions[rows].swapaxes(0, 1)
-        ]
-        return self._mean_square(self._unseen(rows), rows), np.array(errors)
+        check_is_fitted(self)
+        data, rows = self._data, self._data.subsample(10**8)
+        columns = self._cross_predict(rows), *data.predictions[rows].swapaxes(0, 1)
+        consensus, *errors = (data.mean_squared_error(column, rows) for column in columns)
+        return consensus, np.array(errors)
 
     def influence(self) -> np.ndarray:
-        """Return each base estimator's share in moving the consensus.
+        """Return each base estimator's permutation importance for the consensus.
 
         One estimator's predictions are shuffled among the held-out rows. Its influence is the root
         mean square change in their consensus, as a share of the total over the estimators.
@@ -230,62 +286,72 @@ class Combiner(Engine):
         Returns
         -------
         ndarray of shape (n_estimators,)
+            The shares. They add up to 1, unless no estimator changes the consensus.
         """
-        self._require_fit()
-        rows = self._scored_rows(5 * 10**6)
-        cases = self._stored.take(rows)
-        usual = self._combine(cases, held_out=rows)
-        moves = []
-        for position in range(cases.opinions.shape[1]):
-            opinions = cases.opinions.copy()
-            opinions[:, position] = np.roll(opinions[:, position], 1, axis=0)  # rows are shuffled
-            coordinates = self._opinion_points(opinions)
-            points = np.column_stack([cases.points[:, : -coordinates.shape[1]], coordinates])
-            moved = self._combine(Cases(points, opinions), held_out=rows)
-            moves.append(np.sqrt(self._weights[rows] @ ((moved - usual) ** 2).sum(axis=1)))
-        return np.array(moves) / (sum(moves) or 1.0)
+        check_is_fitted(self)
+        data, rows = self._data, self._data.subsample(5 * 10**6)
+        inputs = data.points[rows, : data.embedding.n_inputs]
+        original = self._predictor.predict(data.take(rows), rows)
+        changes = []
+        for position in range(data.predictions.shape[1]):
+            permuted = data.predictions[rows]
+            # The rows are in random order, so a cyclic shift is a random permutation.
+            permuted[:, position] = np.roll(permuted[:, position], 1, axis=0)
+            points = np.hstack([inputs, data.embedding.prediction_points(permuted)])
+            change = self._predictor.predict(Rows(points, permuted), rows) - original
+            changes.append(np.sqrt(data.weights[rows] @ (change**2).sum(axis=1)))
+        return np.array(changes) / (sum(changes) or 1.0)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's arguments, as a scikit-learn estimator does."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+    @abstractmethod
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        """Learn the rule's coordinates from the training inputs, base predictions and targets."""
 
-    def set_params(self, **params: Any) -> Self:
-        """Change the constructor's arguments, as a scikit-learn estimator does."""
-        if unknown := params.keys() - self.get_params().keys():
-            raise ValueError(f"Invalid parameter {min(unknown)!r} for {self!r}.")
-        vars(self).update(params)
-        return self
+    @abstractmethod
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        """Minimise the leave-one-cluster-out error on `rows`. This must not change the rule."""
 
-    def __repr__(self) -> str:
-        defaults = inspect.signature(type(self)).parameters
-        changed = [
-            f"{name}={value!r}"
-            for name, value in self.get_params().items()
-            if repr(value) != repr(defaults[name].default)
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def _cross_predict(self, rows: np.ndarray) -> np.ndarray:
+        """Predict some training rows, each with parameters that were tuned on the other half."""
+        data, predicted = self._data, np.empty_like(self._data.targets)
+        tuning = data.split(data.subsample(at_least=2 * _RETUNING_ROWS))
+        for tuned_on, scored in zip(tuning, data.split(rows)[::-1], strict=True):
+            predicted[scored] = self._tune(data, tuned_on)[0].predict(data.take(scored), scored)
+        return predicted[rows]
 
     def _calibrate(self, inputs: np.ndarray) -> None:
-        rows = self._scored_rows(0, _CALIBRATION_ROWS)
-        self._intervals = Intervals(
-            Rows(inputs[rows], self._stored.opinions[rows, :, 0], self._unseen(rows)[:, 0]),
-            self._targets[rows, 0],
-            self._weights[rows],
-            self._units[rows],
-            self._halves[rows],
-            self._floor,
-        )
+        data, rows = self._data, self._data.subsample(at_least=_CALIBRATION_ROWS)
+        known = ScaleInputs(inputs[rows], data.predictions[rows], self._cross_predict(rows)[:, 0])
+        self._intervals = Intervals(known, data, rows)
 
-    def _measure(self) -> str:
+    def _beats_chance(self) -> bool:
+        """Test the null hypothesis that neither a base estimator nor the consensus predicts y.
+
+        First comes a z-test of the largest correlation r between a base estimator and the targets,
+        z = r sqrt(n (n_classes - 1)), or r sqrt(n) for regression; n is the effective sample size.
+        Then the consensus is compared with the mean, by the Gaussian deviance n log(MSE0 / MSE).
+        The critical values are high, because out-of-fold statistics vary more than those of
+        independent rows, and the consensus was tuned on these rows.
+        """
+        data, weights = self._data, self._data.weights
+        mean = np.average(data.targets, 0, weights)
+        targets = data.targets - mean
+        predictions = data.predictions - np.average(data.predictions, 0, weights)
+        products = np.einsum("ipk,ik->ip", predictions, targets)
+        norms = np.sqrt(weights @ (predictions**2).sum(axis=2) * (weights @ targets**2).sum())
+        correlations = weights @ products / np.where(norms > 0, norms, np.inf)
+        size = effective_sample_size(products[:, correlations.argmax()], weights, data.clusters)
+        if correlations.max() * np.sqrt(size * max(targets.shape[1] - 1, 1)) > _CRITICAL_Z:
+            return True
+        rows = data.subsample(at_least=10_000)
+        ratio = np.exp(-_CRITICAL_DEVIANCE / (size * len(rows) / len(targets)))
+        return bool(self._predictor.error(rows) < ratio * data.mean_squared_error(mean, rows))
+
+    def _error_name(self) -> str:
         return "mean squared error" if self.classes_ is None else "Brier score"
 
-    def _read(self, X: Any, predictions: Any) -> Cases:
-        self._require_fit()
-        return self._place(*self._coding.read(X, predictions))
-
-    def _require_fit(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise ValueError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+    def _embed(self, X: Any, predictions: Any) -> Rows:
+        check_is_fitted(self)
+        return self._data.embedding(*self._encoding.read(X, predictions))
 
     def _check_parameters(self) -> None:
         for name, value in self.get_params().items():
@@ -299,10 +365,3 @@ class Combiner(Engine):
                 valid, allowed = value is None or (is_number and value > 0), "positive or None"
             if not valid:
                 raise ValueError(f"{name} must be {allowed}; got {value!r}.")
-
-
-def _as_rows(given: Any) -> Any:
-    """Make a table of a vector. A Series keeps its labels, to be checked against the columns."""
-    if np.ndim(given) != 1:
-        return given
-    return given.to_frame().T if hasattr(given, "iloc") else np.asarray(given)[None]

@@ -1,11 +1,16 @@
-"""Tune a local correction to a model's scores, from what it gets wrong on nearby rows.
+"""Tune a kernel regression of a model's residuals, which corrects the model locally.
 
-With m the model's prediction and w the Gaussian weights, the correction at a query x is
+With m the model's fit and w the Gaussian kernel weights, the correction at a query x is
 
-    sum of w_i * (y_i - m_i + level * (m_i - m(x))) / (prior + sum of w_i).
+    sum_i w_i [y_i - m(X_i) + h (m(X_i) - m(x))] / (c + sum_i w_i).
 
-Every input has a bandwidth of its own, which is freedom enough to fit noise. So each
-half of the rows tunes one correction, and the other half says how much of it to keep.
+This is a Nadaraya-Watson estimator, shrunk toward 0 by the pseudocount c. With the coefficient
+h = 0 it averages the neighbours' residuals; with h = 1 it moves m(x) toward their mean outcome.
+Each input has its own precision (inverse squared bandwidth), as in automatic relevance
+determination. The precisions, c and h minimise a penalised leave-one-cluster-out loss.
+
+So many parameters can overfit. Each half of the rows therefore tunes one correction, and the other
+half estimates a shrinkage factor for it.
 """
 
 from dataclasses import dataclass
@@ -14,36 +19,37 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from .._numerics.scaling import without_units
+from .._numerics.scaling import to_single
 from .._numerics.smoother import GaussianSmoother
 from .stack import LinearStack, Stack
 
-# The log precision of every input at the start of the descent.
-_BROAD = 1.5
-# Log precisions stay within this of 0, past which a column decides everything or nothing.
-_REACH = 12.0
-# The standard deviation of the log prior weight, whose own prior is centred on one row's weight.
-_PRIOR_SCALE = 2.0
-# Own factors have a Student prior: most stay near the common value, and a few may leave it far.
-_OWN_DEGREES, _OWN_SCALE = 4, 1.2
-# The level is searched in this unit, which gives it about as much effect as a log precision.
-_LEVEL_UNIT = 0.1
+# Log precisions are relative to `KernelSpace.precision`. The optimiser starts all inputs at this.
+_INITIAL_LOG_PRECISION = 1.5
+# Their bound. Beyond it, a column either dominates the distance or has no effect on it.
+_BOUND = 12.0
+# The standard deviation of the normal prior on log c, which has mean 0.
+_PSEUDOCOUNT_SCALE = 2.0
+# Each input's deviation from the common log precision has a Student t prior. Its heavy tails keep
+# most inputs near the common value, and let a few depart far from it.
+_STUDENT_DEGREES, _STUDENT_SCALE = 4, 1.2
+# The optimiser varies h / _FIT_STEP, which changes the loss about as much as a log precision does.
+_FIT_STEP = 0.1
 _SEARCH = {"maxfun": 14, "ftol": 1e-3}
-# Residuals count up to this many standard deviations: a freak must not drag its neighbours along.
-_FREAK = 5
+# Residuals are winsorised at this many standard deviations, to bound the influence of an outlier.
+_WINSOR_LIMIT = 5
 
 
-class Space(NamedTuple):
-    """The stored rows as a correction sees them."""
+class KernelSpace(NamedTuple):
+    """The training rows' coordinates and weights, and the kernel before tuning."""
 
     points: np.ndarray
     #: Each column's precision before tuning.
     precision: np.ndarray
-    #: Only this many leading columns have theirs tuned.
+    #: Only the precisions of this many leading columns are tuned.
     n_inputs: int
     weights: np.ndarray
-    #: Rows of one unit do not vote on each other.
-    units: np.ndarray
+    #: A row is predicted without the rows of its cluster.
+    clusters: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,168 +57,147 @@ class Correction:
     """One tuned correction; `precision` holds each column's inverse squared bandwidth."""
 
     precision: np.ndarray
-    prior: float
-    level: float
+    #: c and h in the formula.
+    pseudocount: float
+    fit_coefficient: float
 
-    def pulls(self, sums: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the residual term, and the level term before its factor.
+    def terms(self, sums: np.ndarray, fits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the shrunken kernel averages of y_i - m(X_i) and of m(X_i) - m(x).
 
-        `sums` holds the weighted sums of the `voting_values`, and of 1.
+        `sums` holds the weighted sums of the `residuals_and_fits` and of 1, and `fits` is m(x).
         """
-        width, total = means.shape[1], sums[:, -1:]
-        residuals, levels = sums[:, :width], sums[:, width:-1] - total * means
-        return residuals / (total + self.prior), levels / (total + self.prior)
+        width, total = fits.shape[1], sums[:, -1:]
+        residuals, differences = sums[:, :width], sums[:, width:-1] - total * fits
+        return residuals / (total + self.pseudocount), differences / (total + self.pseudocount)
 
-    def shift(self, sums: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Return the correction, in the units of the predictions `means`."""
-        residuals, levels = self.pulls(sums, means)
-        return residuals + self.level * levels
-
-
-class Settings(NamedTuple):
-    """What the descent varies, or else the slope or a bound of each."""
-
-    #: The log factor on the precision of all the inputs, and each one's own addition to it.
-    common: float
-    own: np.ndarray
-    log_prior: float
-    level: float
-
-    def flat(self) -> np.ndarray:
-        return np.hstack(self)
-
-    @classmethod
-    def of(cls, flat: np.ndarray) -> "Settings":
-        common, *own, log_prior, level = flat
-        return cls(common, np.array(own), log_prior, level)
+    def shift(self, sums: np.ndarray, fits: np.ndarray) -> np.ndarray:
+        """Return the correction, on the scale of the predictions."""
+        residuals, differences = self.terms(sums, fits)
+        return residuals + self.fit_coefficient * differences
 
 
-def voting_values(means: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return each stored row's residuals, then the model's predictions for it."""
-    residuals = targets - means
+def residuals_and_fits(fits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return the training rows' residuals, winsorised in regression, beside the model's fits."""
+    residuals = targets - fits
     if targets.shape[1] == 1:
-        residuals = np.clip(residuals, -_FREAK * residuals.std(), _FREAK * residuals.std())
-    return np.column_stack([residuals, means])
+        limit = _WINSOR_LIMIT * residuals.std()
+        residuals = np.clip(residuals, -limit, limit)
+    return np.column_stack([residuals, fits])
 
 
 class CorrectionTuner:
-    """Tunes corrections to the `scores` of the stored rows, under the loss of `kind`."""
+    """Tunes corrections to the `scores` of the stored rows, under the loss of `kind`.
+
+    The optimiser's vector is (common, deviation_1, ..., deviation_d, log c, h / _FIT_STEP), where
+    input j's precision is its untuned value times exp(common + deviation_j).
+    """
 
     def __init__(
-        self, space: Space, kind: type[Stack], scores: np.ndarray, targets: np.ndarray
+        self, space: KernelSpace, kind: type[Stack], scores: np.ndarray, targets: np.ndarray
     ) -> None:
         self.space, self.kind = space, kind
-        values = voting_values(kind.mean(scores), targets)
+        values = residuals_and_fits(kind.mean(scores), targets)
         if kind is LinearStack:
-            # Work on residuals of spread 1, rounded so that the units of y leave no trace.
-            unit = (targets - scores).std() or 1.0
-            values = ((values - [0, scores.mean()]) / unit).astype(np.float32)
-            targets = without_units((targets - scores) / unit)
+            # Standardise and round the residuals, so that rescaling y cannot change the result.
+            sd = (targets - scores).std() or 1.0
+            values = ((values - [0, scores.mean()]) / sd).astype(np.float32)
+            targets = to_single((targets - scores) / sd)
             scores = np.zeros_like(scores)
         self.scores, self.targets = scores, targets
-        self.residuals, self.means = targets - kind.mean(scores), np.hsplit(values, 2)[1]
+        self.residuals, self.fits = targets - kind.mean(scores), np.hsplit(values, 2)[1]
         self.smoother = GaussianSmoother(
-            space.points, values, space.weights, space.units, relative=False
+            space.points, values, space.weights, space.clusters, relative=False
         )
         self.starts = self._starts()
 
     def tune(self, rows: np.ndarray) -> Correction:
-        """Return the correction that suits `rows` best."""
+        """Return the correction that minimises `objective` on `rows`."""
         start = min(self.starts, key=lambda flat: self.objective(flat, rows, False)[0])
-        # A voter's out-of-fold prediction has seen the query's outcome, as none will for a new
-        # row. Above a level of 1 the correction would read that outcome back from it.
-        reach = np.full(len(start), _REACH)
-        bounds = Settings.of(reach)._replace(level=1 / _LEVEL_UNIT).flat()
+        # Keep |h| <= 1. A neighbour's out-of-fold prediction was trained on the outcome of the row
+        # that is being predicted, and a larger h would exploit that leak, which new rows lack.
+        bounds = [(-_BOUND, _BOUND)] * (len(start) - 1) + [(-1 / _FIT_STEP, 1 / _FIT_STEP)]
         found = minimize(
-            self.objective,
-            start,
-            args=(rows,),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=np.column_stack([-bounds, bounds]),
-            options=_SEARCH,
+            self.objective, start, (rows,), "L-BFGS-B", jac=True, bounds=bounds, options=_SEARCH
         )
-        return self._correction(Settings.of(found.x))
+        return self._correction(found.x)
 
-    def share_to_keep(
-        self, corrections: list[Correction], unseen: list[np.ndarray], doubt: float
+    def shrinkage_factor(
+        self, corrections: list[Correction], held_out: list[np.ndarray], critical_z: float
     ) -> float:
-        """Fit one multiplier of the corrections, each on its `unseen` rows, by a Newton step.
+        """Estimate a factor in [0, 1] for the corrections, each on the rows that did not tune it.
 
-        It is shrunk by its uncertainty, to 0 if the benefit is under `doubt` standard errors.
+        One Newton step from 0 gives U / I, where U and I are the score and the information of the
+        factor. That is capped at 1 and multiplied by max(1 - critical_z^2 / z^2, 0), as in the
+        positive-part James-Stein estimator; z is U over its cluster-robust standard error.
         """
-        shifts = self.kind.gain * np.concatenate(list(map(self._shifts, corrections, unseen)))
-        rows = np.concatenate(unseen)
+        pairs = zip(corrections, held_out, strict=True)
+        parts = [c.shift(self.smoother.sums(c.precision, at), self.fits[at]) for c, at in pairs]
+        shifts, rows = self.kind.link_slope * np.concatenate(parts), np.concatenate(held_out)
         weights = self.space.weights[rows]
-        benefits = weights * (shifts * self.residuals[rows]).sum(axis=1)
-        if (benefit := benefits.sum()) <= 0:
+        score_terms = weights * (shifts * self.residuals[rows]).sum(axis=1)
+        if (score := score_terms.sum()) <= 0:
             return 0.0
-        # Doubled, since two neighbours' residuals enter each other's benefit.
-        variance = 2 * np.sum(np.bincount(self.space.units[rows], benefits) ** 2)
-        curvature = weights @ self.kind.curvatures(self.scores[rows], shifts)
-        trust = max(1 - doubt**2 * variance / benefit**2, 0)
-        return float(trust * benefit / max(curvature, benefit))
+        # The product of two neighbours' residuals is in both of their terms. That covariance
+        # doubles the variance of the sum.
+        variance = 2 * np.sum(np.bincount(self.space.clusters[rows], score_terms) ** 2)
+        information = weights @ self.kind.curvatures(self.scores[rows], shifts)
+        shrinkage = max(1 - critical_z**2 * variance / score**2, 0)
+        return float(shrinkage * score / max(information, score))
 
     def objective(
         self, flat: np.ndarray, rows: np.ndarray, gradient: bool = True
     ) -> tuple[float, np.ndarray]:
-        """Return the negative log posterior on `rows`, with the bare model at 0, and its slope."""
-        settings, space, kind = Settings.of(flat), self.space, self.kind
-        correction = self._correction(settings)
+        """Return the negative log posterior on `rows`, up to a constant, and its gradient."""
+        space, kind, correction = self.space, self.kind, self._correction(flat)
+        c, h = correction.pseudocount, correction.fit_coefficient
 
+        # Each d_name is the derivative of the loss with respect to name.
         def loss(rows: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            residuals, levels = correction.pulls(sums, self.means[rows])
-            shift, weights = residuals + correction.level * levels, space.weights[rows]
-            scores, targets = self.scores[rows] + kind.gain * shift, self.targets[rows]
-            in_shift = kind.gain * weights[:, None] * (kind.mean(scores) - targets)
-            scaled = in_shift / (sums[:, -1:] + correction.prior)
-            in_total = -(scaled * (shift + correction.level * self.means[rows])).sum(axis=1)
-            in_prior = -np.vdot(scaled, shift) * correction.prior
-            in_level = np.vdot(in_shift, levels) * _LEVEL_UNIT
-            totals = np.array([weights @ kind.losses(scores, targets), in_prior, in_level])
-            return totals, np.column_stack([scaled, scaled * correction.level, in_total])
+            residuals, differences = correction.terms(sums, self.fits[rows])
+            shift, weights = residuals + h * differences, space.weights[rows]
+            scores, targets = self.scores[rows] + kind.link_slope * shift, self.targets[rows]
+            d_shift = kind.link_slope * weights[:, None] * (kind.mean(scores) - targets)
+            d_sum = d_shift / (sums[:, -1:] + c)
+            d_total = -(d_sum * (shift + h * self.fits[rows])).sum(axis=1)
+            d_log_c, d_h = -np.vdot(d_sum, shift) * c, np.vdot(d_shift, differences)
+            totals = np.array([weights @ kind.losses(scores, targets), d_log_c, d_h * _FIT_STEP])
+            return totals, np.column_stack([d_sum, d_sum * h, d_total])
 
-        totals, in_columns = self.smoother.evaluate(correction.precision, rows, loss, gradient)
-        total, in_prior, in_level = totals
-        in_own = in_columns[: space.n_inputs]
-        slope = Settings(in_own.sum(), in_own, in_prior, in_level).flat()
-        bare = space.weights[rows] @ kind.losses(self.scores[rows], self.targets[rows])
-        value = total - bare
-        if kind is LinearStack:  # the noise level is unknown, and takes its best value
+        totals, d_columns = self.smoother.evaluate(correction.precision, rows, loss, gradient)
+        total, d_inputs = totals[0], d_columns[: space.n_inputs]
+        d_flat = np.hstack([d_inputs.sum(), d_inputs, totals[1:]])
+        uncorrected = space.weights[rows] @ kind.losses(self.scores[rows], self.targets[rows])
+        value = total - uncorrected
+        if kind is LinearStack:  # the Gaussian likelihood, with its variance profiled out
             count = space.weights[rows].sum()
-            value = count / 2 * np.log((total + 1e-9) / (bare + 1e-9))
-            slope *= count / 2 / (total + 1e-9)
-        penalty, penalty_slope = _penalty(settings)
-        # The first step of the optimiser is as long as the slope, so keep that near 1.
-        return (value + penalty) / 10, (slope + penalty_slope.flat()) / 10
+            value = count / 2 * np.log((total + 1e-9) / (uncorrected + 1e-9))
+            d_flat *= count / 2 / (total + 1e-9)
+        deviations, width = flat[1:-2], _STUDENT_DEGREES * _STUDENT_SCALE**2
+        student = (_STUDENT_DEGREES + 1) * np.log1p(deviations**2 / width).sum()
+        value += (student + (flat[-2] / _PSEUDOCOUNT_SCALE) ** 2) / 2
+        d_flat[1:-2] += (_STUDENT_DEGREES + 1) * deviations / (width + deviations**2)
+        d_flat[-2] += flat[-2] / _PSEUDOCOUNT_SCALE**2
+        # L-BFGS-B's first step is as long as the gradient, so scale that to about 1.
+        return value / 10, d_flat / 10
 
     def _starts(self) -> list[np.ndarray]:
-        """Start broad, or sharp in the one input along which residuals persist most.
+        """Return two starting points: equal bandwidths, and a very narrow one for a single input.
 
-        A descent does not find that second kind, in which the outcome shifts with each value of an
-        input, such as a batch or a setting.
+        That input is the one along which the sorted residuals have the largest lag-1
+        autocovariance. Such an input, a batch number for example, shifts the outcome at each of its
+        values, and gradient descent from wide bandwidths does not find that optimum.
         """
         space = self.space
-        # One row a unit, since copies lie side by side in every input.
-        order = np.random.default_rng(0).permutation(np.unique(space.units, return_index=True)[1])
+        # One row from each cluster, since copies are adjacent when sorted by any input.
+        firsts = np.unique(space.clusters, return_index=True)[1]
+        order = np.random.default_rng(0).permutation(firsts)
         inputs = space.points[order, : space.n_inputs].astype(np.float32)
         along = self.residuals[order, -1][np.argsort(inputs, axis=0, kind="stable")]
-        persistence = np.einsum("ij,ij->j", along[1:], along[:-1])
-        sharp = _REACH * (np.arange(space.n_inputs) == persistence.argmax())
-        return [Settings(_BROAD, own, log_prior=0, level=0).flat() for own in (0 * sharp, sharp)]
+        autocovariance = np.einsum("ij,ij->j", along[1:], along[:-1])
+        narrow = _BOUND * (np.arange(space.n_inputs) == autocovariance.argmax())
+        return [np.hstack([_INITIAL_LOG_PRECISION, start, 0, 0]) for start in (0 * narrow, narrow)]
 
-    def _correction(self, settings: Settings) -> Correction:
-        precision = without_units(self.space.precision)
-        precision[: self.space.n_inputs] *= np.exp(settings.common + settings.own)
-        return Correction(precision, np.exp(settings.log_prior), _LEVEL_UNIT * settings.level)
-
-    def _shifts(self, correction: Correction, rows: np.ndarray) -> np.ndarray:
-        return correction.shift(self.smoother.sums(correction.precision, rows), self.means[rows])
-
-
-def _penalty(settings: Settings) -> tuple[float, Settings]:
-    own, width = settings.own, _OWN_DEGREES * _OWN_SCALE**2
-    student = (_OWN_DEGREES + 1) * np.log1p(own**2 / width).sum()
-    value = (student + (settings.log_prior / _PRIOR_SCALE) ** 2) / 2
-    in_own = (_OWN_DEGREES + 1) * own / (width + own**2)
-    return value, Settings(0, in_own, settings.log_prior / _PRIOR_SCALE**2, level=0)
+    def _correction(self, flat: np.ndarray) -> Correction:
+        precision = to_single(self.space.precision)
+        precision[: self.space.n_inputs] *= np.exp(flat[0] + flat[1:-2])
+        return Correction(precision, np.exp(flat[-2]), _FIT_STEP * flat[-1])

@@ -1,8 +1,10 @@
-"""Quantiles of a new outcome, from the residuals of rows that did not tune the rule.
+"""Prediction intervals by conformal prediction with locally weighted residuals (Lei et al. 2018).
 
-A residual is a local *spread* times an error with one distribution everywhere. The spread is built
-as `StackedCobra` builds a prediction: a regression, corrected by the votes of nearby rows. Each
-half of the rows fits one and divides the other half's residuals by it. These give the quantiles.
+The model is y = consensus(x) + scale(x) * error, where the error has one distribution for all x.
+The scale is fitted to the absolute held-out residuals, in the way that `StackedCobra` fits y: a
+log-linear regression, times a kernel correction from nearby rows. It is cross-fitted: each half's
+residuals are divided by the scale that was fitted on the other half. The empirical quantiles of
+these ratios estimate those of the error.
 """
 
 from numbers import Real
@@ -12,34 +14,29 @@ import numpy as np
 from scipy.optimize import minimize
 
 from .._numerics.kernels import Euclidean, gaussian, weighted_sums
-from .._numerics.scaling import (
-    centre_and_scale,
-    most_correlated,
-    rescale,
-    typical_gap,
-    without_units,
-)
-from .._numerics.weights import effective_rows
-from .correction import Correction, CorrectionTuner, Space, voting_values
+from .._numerics.scaling import centre_and_scale, median_norm, most_correlated, rescale, to_single
+from .._numerics.weights import effective_sample_size
+from .correction import Correction, CorrectionTuner, KernelSpace, residuals_and_fits
 from .stack import LinearStack
+from .training import TrainingSet
 
-# The regression's ridge on each term; on inputs it grows with their number, as few of them matter.
+# Ridge penalties of the scale regression. That of the inputs is multiplied by their number, since
+# few of them matter.
 _RIDGE, _INPUT_RIDGE = 20.0, 5.0
-# Terms count up to this many standard deviations, so a query far from all rows has a finite spread.
-_EDGE = 5.0
-# The least size of a residual or a disagreement, as a share of the mean residual.
-_LEAST = 0.05
-# The bandwidth of the disagreement and of the rank starts this many times wider than the inputs'.
+# Columns are clipped at this many standard deviations, so that the scale is always finite.
+_CLIP = 5.0
+# A floor on absolute residuals and on the estimators' disagreement, relative to the mean residual.
+_MIN_SIZE = 0.05
+# The initial bandwidth of the disagreement and of the rank, relative to that of the inputs.
 _WIDER = 2.0
-# The share of outcomes that are exactly 0 is counted over this share of the rows, on either side.
+# P(y = 0) is a moving average over rows sorted by consensus. This share is the window's half-width.
 _WINDOW = 0.1
-# Residuals cannot pick among more inputs than this, so a wide table keeps those that the consensus
-# follows most.
+# Of a wider table, the scale uses only the inputs that are most correlated with the consensus.
 _MOST_INPUTS = 300
 
 
-class Rows(NamedTuple):
-    """What a spread may depend on."""
+class ScaleInputs(NamedTuple):
+    """The variables on which the scale of a residual may depend."""
 
     inputs: np.ndarray
     base_predictions: np.ndarray
@@ -47,101 +44,95 @@ class Rows(NamedTuple):
 
 
 class Intervals:
-    """A spread for any row, and the distribution of the held-out residuals over their spreads."""
+    """The scale model and the error distribution, fitted on the rows `subset` of `data`."""
 
-    def __init__(
-        self,
-        rows: Rows,
-        y: np.ndarray,
-        weights: np.ndarray,
-        units: np.ndarray,
-        halves: np.ndarray,
-        floor: float,
-    ) -> None:
-        self.floor, residuals = floor, y - rows.consensus
-        # One freak outcome must not set the spread of all the rows like it.
+    def __init__(self, rows: ScaleInputs, data: TrainingSet, subset: np.ndarray) -> None:
+        y, weights = data.targets[subset, 0], data.weights[subset]
+        clusters, halves = data.clusters[subset], data.halves[subset]
+        self.floor, residuals = data.floor, y - rows.consensus
+        # Winsorise, so that one outlier does not inflate the scale of all its neighbours.
         sizes = np.minimum(np.abs(residuals), np.quantile(np.abs(residuals), 0.99))
-        self.unit = np.average(sizes, weights=weights) or np.abs(residuals).mean() or 1.0
-        sizes = np.maximum(without_units(sizes / self.unit), _LEAST)
+        self.mean_size = np.average(sizes, weights=weights) or np.abs(residuals).mean() or 1.0
+        sizes = np.maximum(to_single(sizes / self.mean_size), _MIN_SIZE)
         order = np.argsort(rows.consensus, kind="stable")
         self.consensus = rows.consensus[order]
-        self.zeros = _nearby_share(y[order] == 0, weights[order]) * (floor == 0)
-        # An estimator that is far off has no say in how much the estimators disagree.
-        gaps = weights @ np.abs(rows.base_predictions - y[:, None]) / weights.sum()
-        self.says = (np.maximum(gaps.min(), self.unit) / np.maximum(gaps, self.unit)) ** 4
-        self.inputs = most_correlated(
-            rescale(rows.inputs, *centre_and_scale(rows.inputs)),
-            rows.consensus[:, None] / self.unit,
-            weights,
-            _MOST_INPUTS,
-        )
+        self.zeros = _nearby_share(y[order] == 0, weights[order]) * (self.floor == 0)
+        # In the disagreement, an estimator has the weight (mean absolute error) ** -4.
+        gaps = weights @ np.abs(rows.base_predictions[..., 0] - y[:, None]) / weights.sum()
+        relative = (np.maximum(gaps.min(), self.mean_size) / np.maximum(gaps, self.mean_size)) ** 4
+        self.estimator_weights = relative / relative.sum()
+        inputs = rescale(rows.inputs, *centre_and_scale(rows.inputs))
+        consensus = rows.consensus[:, None] / self.mean_size
+        self.inputs = most_correlated(inputs, consensus, weights, _MOST_INPUTS)
         n_inputs = len(self.inputs)
         self.centre, self.scale = centre_and_scale(self._columns(rows))
         points, parts = self._points(rows), [np.flatnonzero(halves == half) for half in (0, 1)]
 
-        terms, ridge = _terms(points), _ridge(n_inputs)
+        ridge = np.repeat([_INPUT_RIDGE * n_inputs, _RIDGE], [n_inputs, 2])
+        terms, ridge = _terms(points), np.concatenate([[0], ridge, ridge])
         fits = [_fit_log_size(terms[part], sizes[part], weights[part], ridge) for part in parts]
-        spreads = np.exp(np.where(halves == 0, terms @ fits[1], terms @ fits[0]))
+        scales = np.exp(np.where(halves == 0, terms @ fits[1], terms @ fits[0]))
         self.coefficients = np.mean(fits, axis=0)
 
-        gaps = [typical_gap(points[:, :n_inputs]), _WIDER * typical_gap(points[:, n_inputs:])]
-        space = Space(points, np.repeat(gaps, [n_inputs, 2]) ** -2.0, n_inputs + 2, weights, units)
-        ones, ratios = np.ones((len(y), 1)), (sizes / spreads)[:, None]
+        gaps = [median_norm(points[:, :n_inputs]), _WIDER * median_norm(points[:, n_inputs:])]
+        untuned = np.repeat(gaps, [n_inputs, 2]) ** -2.0
+        space = KernelSpace(points, untuned, n_inputs + 2, weights, clusters)
+        ones, ratios = np.ones((len(y), 1)), (sizes / scales)[:, None]
         tuner = CorrectionTuner(space, LinearStack, ones, ratios)
-        self.weights, self.excess = weights, voting_values(ones, ratios)[:, :1]
+        self.weights, self.excess = weights, residuals_and_fits(ones, ratios)[:, :1]
         for tuned_on, part in zip(parts, parts[::-1], strict=True):
-            self._adopt(tuner.tune(tuned_on), points)
-            spreads[part] *= self._factors(points[part], (units[part], units))
-        self._adopt(tuner.tune(np.arange(len(y))), points)
-        self._calibrate(residuals / spreads, units)
+            self._set_correction(tuner.tune(tuned_on), points)
+            scales[part] *= self._factors(points[part], (clusters[part], clusters))
+        self._set_correction(tuner.tune(np.arange(len(y))), points)
+        self._calibrate(residuals / scales, clusters)
 
-    def quantiles(self, rows: Rows, levels: np.ndarray) -> np.ndarray:
+    def quantiles(self, rows: ScaleInputs, levels: np.ndarray) -> np.ndarray:
         """Return each row's quantiles, shape (n_rows, n_levels)."""
         tail = min(levels.min(), 1 - levels.max())
         if tail * (self.weights.sum() + 1) < 1 - 1e-9:
             raise ValueError(
                 f"A tail of {tail:.3g} takes {np.ceil(1 / tail - 1 - 1e-9):.0f} held-out rows to "
-                f"calibrate, but this fit has the worth of {self.weights.sum():.0f}. Ask for a "
-                "lower coverage, or for quantiles nearer to 0.5."
+                f"calibrate, but this fit has an effective size of {self.weights.sum():.0f}. Ask "
+                "for a lower coverage, or for quantiles nearer to 0.5."
             )
         points = self._points(rows)
-        spreads = np.exp(_terms(points) @ self.coefficients) * self._factors(points)
+        scales = np.exp(_terms(points) @ self.coefficients) * self._factors(points)
         errors = np.interp(levels, self.positions, self.errors)
-        found = rows.consensus[:, None] + spreads[:, None] * errors
-        # Where many outcomes are exactly 0, a bound a hair above it would miss them all.
+        found = rows.consensus[:, None] + scales[:, None] * errors
+        # Where many outcomes are exactly 0, a lower bound just above 0 would exclude them all.
         zeros = np.interp(rows.consensus, self.consensus, self.zeros)
         return np.where(levels < zeros[:, None], 0.0, np.maximum(found, self.floor))
 
-    def _calibrate(self, errors: np.ndarray, units: np.ndarray) -> None:
-        """Set the chance that a new error lies below each held-out one: k / (n + 1) for the kth."""
+    def _calibrate(self, errors: np.ndarray, clusters: np.ndarray) -> None:
+        """Give the kth smallest error the level k / (n + 1), generalised to weighted rows."""
         order = np.argsort(errors, kind="stable")
         self.errors, weights = errors[order], self.weights[order]
         shares = (np.cumsum(weights) - weights / 2) / weights.sum()
-        # Rows of one unit tend to miss together, and then count for less.
+        # Errors within a cluster are correlated, in sign or in size, so n is an effective size.
         sides = shares, np.abs(shares - 0.5)
-        n_rows = min(effective_rows(side, weights, units[order]) for side in sides)
+        n_rows = min(effective_sample_size(side, weights, clusters[order]) for side in sides)
         self.positions = (shares * n_rows + 0.5) / (n_rows + 1)
 
-    def _adopt(self, correction: Correction, points: np.ndarray) -> None:
+    def _set_correction(self, correction: Correction, points: np.ndarray) -> None:
         self.distance = Euclidean(points, np.sqrt(correction.precision))
-        self.prior = correction.prior
+        self.pseudocount = correction.pseudocount
 
     def _factors(
-        self, points: np.ndarray, units: tuple[np.ndarray, np.ndarray] | None = None
+        self, points: np.ndarray, clusters: tuple[np.ndarray, np.ndarray] | None = None
     ) -> np.ndarray:
-        """Return how far the voters' residuals exceed what the regression expected of them."""
-        sums = weighted_sums(points, self.distance, gaussian, self.excess, self.weights, units)
-        return 1 + sums[:, 0] / (sums[:, 1] + self.prior)
+        """Return the kernel average of |residual| / regression scale, shrunk toward 1."""
+        sums = weighted_sums(points, self.distance, gaussian, self.excess, self.weights, clusters)
+        return 1 + sums[:, 0] / (sums[:, 1] + self.pseudocount)
 
-    def _columns(self, rows: Rows) -> np.ndarray:
+    def _columns(self, rows: ScaleInputs) -> np.ndarray:
         """Return the inputs, how far the estimators disagree, and the rank of the consensus."""
-        gaps = np.abs(rows.base_predictions - rows.consensus[:, None])
-        disagreement = np.log(gaps @ (self.says / self.says.sum()) / self.unit + _LEAST)
+        gaps = np.abs(rows.base_predictions[..., 0] - rows.consensus[:, None])
+        disagreement = np.log(gaps @ self.estimator_weights / self.mean_size + _MIN_SIZE)
         rank = np.interp(rows.consensus, self.consensus, np.linspace(0, 1, len(self.consensus)))
         return np.column_stack([rows.inputs[:, self.inputs], disagreement, rank])
 
-    def _points(self, rows: Rows) -> np.ndarray:
-        return np.clip(rescale(self._columns(rows), self.centre, self.scale), -_EDGE, _EDGE)
+    def _points(self, rows: ScaleInputs) -> np.ndarray:
+        return np.clip(rescale(self._columns(rows), self.centre, self.scale), -_CLIP, _CLIP)
 
 
 def read_levels(quantiles: Any) -> np.ndarray:
@@ -167,20 +158,15 @@ def _nearby_share(marked: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _terms(points: np.ndarray) -> np.ndarray:
-    """Return a constant, the columns, and their squares, which stop growing at 2 deviations."""
+    """Return a constant, the columns, and their squares, which are capped at 4."""
     return np.column_stack([np.ones(len(points)), points, np.minimum(points**2, 4) - 1])
-
-
-def _ridge(n_inputs: int) -> np.ndarray:
-    columns = np.repeat([_INPUT_RIDGE * n_inputs, _RIDGE], [n_inputs, 2])
-    return np.concatenate([[0], columns, columns])
 
 
 def _fit_log_size(
     terms: np.ndarray, sizes: np.ndarray, weights: np.ndarray, ridge: np.ndarray
 ) -> np.ndarray:
-    """Regress the log of the mean size on the terms, with the likelihood of Laplace errors."""
-    terms = without_units(terms)
+    """Fit log E|residual| = terms @ b, by the ridge-penalised likelihood of Laplace errors."""
+    terms = to_single(terms)
 
     def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         logs = terms @ coefficients

@@ -1,37 +1,44 @@
 """The published consensus rules."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from .._numerics.kernels import Euclidean, quorum_gap
-from .._numerics.scaling import typical_gap
 from .._numerics.search import descend_bandwidths, search_bandwidths
-from .combiner import Combiner
-from .engine import Distance, first_best
-from .spaces import MixedRule, OpinionRule
+from .combiner import Combiner, Tuned
+from .embedding import Embedding, LabelEmbedding
+from .predictors import KernelAverage
+from .surface import MixedRule
+from .training import TrainingSet
 
 
+@dataclass(eq=False, repr=False)
 class MixCobra(MixedRule):
-    """MixCOBRA (Fischer and Mougeot): average the rows that are near in inputs and predictions.
+    """MixCOBRA: average the outcomes of the rows that are near in inputs and base predictions.
 
-    Stored row i has weight ``K((X_i - x) / alpha, (r(X_i) - r(x)) / beta)``, where r is the vector
-    of base predictions and K is radial. If no row has weight, the nearest rows vote equally.
+    Training row i has weight ``K((X_i - x) / alpha, (r(X_i) - r(x)) / beta)``, where r is the
+    vector of base predictions and K is radial [1]_. If no row has positive weight, the nearest
+    rows vote equally.
 
     Parameters
     ----------
-    alpha, beta : float, optional
-        The bandwidths of the inputs and of the predictions; ``inf`` ignores that part. One that
-        is left out is tuned on leave-one-out squared error.
+    alpha : float, default=None
+        The bandwidth of the inputs; ``inf`` ignores them. None tunes it on leave-one-out squared
+        error.
+    beta : float, default=None
+        The bandwidth of the base predictions, with the same options.
     kernel : {"gaussian", "box", "epanechnikov", "triangular"}, default="gaussian"
-        At norm t: ``exp(-t**2)``, or up to t = 1, ``1``, ``1 - t**2`` and ``1 - t``.
+        K(t) is ``exp(-t**2)``; or, up to t = 1, ``1``, ``1 - t**2`` and ``1 - t``.
     standardize : bool, default=True
         Measure inputs and numeric predictions in standard deviations. With False and both
         bandwidths given, this is exactly the paper's formula.
     task : {"auto", "regression", "classification"}, default="auto"
-        "auto" means classification if `y` is text or boolean, if the predictions are 3D, or if
-        they are integers that all occur in an integer `y`.
+        With "auto", the task is classification if `y` is text or boolean, if the predictions are
+        3D, or if they are integers that all occur in an integer `y`.
 
     Attributes
     ----------
@@ -39,6 +46,16 @@ class MixCobra(MixedRule):
         The bandwidths in use.
     classes_ : ndarray or None
         The sorted labels; None for regression.
+
+    See Also
+    --------
+    StackedCobra : Applies this rule to the residuals of a stack, and is usually more accurate.
+    KernelCobra : The same rule without the inputs.
+
+    References
+    ----------
+    .. [1] A. Fischer and M. Mougeot (2019). Aggregation using input-output trade-off. Journal of
+       Statistical Planning and Inference 200, 1-19. arXiv:1803.03166.
 
     Examples
     --------
@@ -49,54 +66,45 @@ class MixCobra(MixedRule):
     array([1.5])
     """
 
-    def __init__(
-        self,
-        alpha: float | None = None,
-        beta: float | None = None,
-        kernel: str = "gaussian",
-        standardize: bool = True,
-        task: str = "auto",
-    ) -> None:
-        self.alpha = alpha
-        self.beta = beta
-        self.kernel = kernel
-        self.standardize = standardize
-        self.task = task
+    alpha: float | None = None
+    beta: float | None = None
+    kernel: str = "gaussian"
+    standardize: bool = True
+    task: str = "auto"
 
-    def _tune(self, rows: np.ndarray) -> None:
-        bandwidths = np.array([self.alpha, self.beta], dtype=float)
-        free = np.isnan(bandwidths)
-        typical = self._typical_gaps()
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        return Embedding(inputs, predictions, y, standardize=self.standardize)
 
-        def error(*tried: float) -> float:
-            bandwidths[free] = tried
-            return self._error_at(bandwidths[0], bandwidths[1], rows)
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        alpha, beta = _tune_bandwidths(data, rows, self.kernel, [self.alpha, self.beta])
+        return _euclidean_average(data, self.kernel, [alpha, beta]), {
+            "alpha_": alpha,
+            "beta_": beta,
+        }
 
-        if free.all() and self.kernel == "gaussian":
-            bandwidths = descend_bandwidths(
-                self._stored.points,
-                self._targets,
-                self._weights,
-                self._units,
-                rows,
-                self._blocks(),
-                typical,
-            )
-        elif free.any():
-            bandwidths[free] = search_bandwidths(error, typical[free])
-        self.alpha_, self.beta_ = bandwidths.tolist()
-        self._set_bandwidths(self.alpha_, self.beta_)
+    def _predictor_at(self, alpha: float, beta: float) -> KernelAverage:
+        kernel = cast(KernelAverage, self._predictor).kernel
+        return _euclidean_average(self._data, kernel, [alpha, beta])
 
 
-class KernelCobra(OpinionRule):
-    """Kernel COBRA (Has): `MixCobra` with alpha infinite, which looks at the predictions alone.
+@dataclass(eq=False, repr=False)
+class KernelCobra(Combiner):
+    """Kernel COBRA: average the outcomes of the rows that have similar base predictions.
+
+    Training row i has weight ``K((r(X_i) - r(x)) / beta)``, where r is the vector of base
+    predictions and K is radial [1]_.
 
     Parameters
     ----------
-    beta : float, optional
-        The bandwidth. If left out, it is tuned on leave-one-out squared error.
-    kernel, standardize, task
-        As in `MixCobra`.
+    beta : float, default=None
+        The bandwidth. None tunes it on leave-one-out squared error.
+    kernel : {"gaussian", "box", "epanechnikov", "triangular"}, default="gaussian"
+        K(t) is ``exp(-t**2)``; or, up to t = 1, ``1``, ``1 - t**2`` and ``1 - t``.
+    standardize : bool, default=True
+        Measure numeric predictions in standard deviations.
+    task : {"auto", "regression", "classification"}, default="auto"
+        With "auto", the task is classification if `y` is text or boolean, if the predictions are
+        3D, or if they are integers that all occur in an integer `y`.
 
     Attributes
     ----------
@@ -104,56 +112,50 @@ class KernelCobra(OpinionRule):
         The bandwidth in use.
     classes_ : ndarray or None
         The sorted labels; None for regression.
+
+    See Also
+    --------
+    MixCobra : Also uses the inputs. With alpha infinite, it is this rule.
+
+    References
+    ----------
+    .. [1] S. Has (2023). Gradient COBRA: A kernel-based consensual aggregation for regression.
+       Journal of Data Science, Statistics, and Visualisation 3(2).
     """
 
-    def __init__(
-        self,
-        beta: float | None = None,
-        kernel: str = "gaussian",
-        standardize: bool = True,
-        task: str = "auto",
-    ) -> None:
-        self.beta = beta
-        self.kernel = kernel
-        self.standardize = standardize
-        self.task = task
+    beta: float | None = None
+    kernel: str = "gaussian"
+    standardize: bool = True
+    task: str = "auto"
 
-    def _tune(self, rows: np.ndarray) -> None:
-        points = self._stored.points
-        typical = np.array([typical_gap(points)])
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        return Embedding(inputs[:, :0], predictions, y, standardize=self.standardize)
 
-        def distance_at(beta: float) -> Distance:
-            return Euclidean(points, np.full(points.shape[1], 1 / beta))
-
-        if self.beta is not None:
-            beta = self.beta
-        elif self.kernel == "gaussian":
-            blocks = np.zeros(points.shape[1], dtype=int)
-            (beta,) = descend_bandwidths(
-                points, self._targets, self._weights, self._units, rows, blocks, typical
-            )
-        else:
-            (beta,) = search_bandwidths(lambda b: self._error_with(distance_at(b), rows), typical)
-        self.beta_ = float(beta)
-        self._distance = distance_at(self.beta_)
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        (beta,) = _tune_bandwidths(data, rows, self.kernel, [self.beta])
+        return _euclidean_average(data, self.kernel, [beta]), {"beta_": beta}
 
 
-class Cobra(OpinionRule):
-    """COBRA (Biau, Fischer, Guedj and Malley): average the rows on which enough estimators agree.
+@dataclass(eq=False, repr=False)
+class Cobra(Combiner):
+    """COBRA: average the outcomes of the rows on which enough base estimators agree.
 
-    A stored row votes if at least the share `quorum` of the estimators predict for it within
-    `epsilon` of what they predict for the query. If none does, epsilon grows until one does.
+    A training row votes if at least the share `quorum` of the estimators predict for it within
+    `epsilon` of what they predict for the query [1]_. If none does, epsilon grows until one does.
 
     Parameters
     ----------
-    epsilon : float, optional
-        The tolerance. If left out, it is tuned on leave-one-out squared error.
-    quorum : float in (0, 1], optional
-        The share of estimators that must agree. If left out, it is tuned.
+    epsilon : float, default=None
+        The tolerance. None tunes it on leave-one-out squared error.
+    quorum : float in (0, 1], default=None
+        The share of estimators that must agree. None tunes it likewise.
     kernel : {"box", "gaussian", "epanechnikov", "triangular"}, default="box"
         Applied to the least tolerance that gives a quorum, over `epsilon`. The paper's is "box".
-    standardize, task
-        As in `MixCobra`.
+    standardize : bool, default=True
+        Measure numeric predictions in standard deviations.
+    task : {"auto", "regression", "classification"}, default="auto"
+        With "auto", the task is classification if `y` is text or boolean, if the predictions are
+        3D, or if they are integers that all occur in an integer `y`.
 
     Attributes
     ----------
@@ -161,72 +163,59 @@ class Cobra(OpinionRule):
         The values in use.
     classes_ : ndarray or None
         The sorted labels; None for regression.
+
+    See Also
+    --------
+    KernelCobra : Replaces the count of agreeing estimators by a Euclidean distance.
+
+    References
+    ----------
+    .. [1] G. Biau, A. Fischer, B. Guedj and J. D. Malley (2016). COBRA: A combined regression
+       strategy. Journal of Multivariate Analysis 146, 18-28.
     """
 
-    # A quorum's distance costs several times a Euclidean one.
+    # `quorum_gap` costs several times as much as a Euclidean distance, so fewer rows are scored.
     _tuning_pairs, _tuning_rows = 10**6, 250
 
-    def __init__(
-        self,
-        epsilon: float | None = None,
-        quorum: float | None = None,
-        kernel: str = "box",
-        standardize: bool = True,
-        task: str = "auto",
-    ) -> None:
-        self.epsilon = epsilon
-        self.quorum = quorum
-        self.kernel = kernel
-        self.standardize = standardize
-        self.task = task
+    epsilon: float | None = None
+    quorum: float | None = None
+    kernel: str = "box"
+    standardize: bool = True
+    task: str = "auto"
 
-    def _learn_scales(self, inputs: np.ndarray, opinions: np.ndarray) -> None:
-        super()._learn_scales(inputs, opinions)
-        if self.classes_ is not None:
-            self._opinion_scale[:] = 1  # epsilon bounds the gap in each class's probability
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        # For classes, epsilon bounds the difference in each class's probability.
+        return Embedding(
+            inputs[:, :0], predictions, y, standardize=self.standardize, euclidean=False
+        )
 
-    def _tune(self, rows: np.ndarray) -> None:
-        n_rows, n_estimators, _ = self._stored.opinions.shape
-        points = self._stored.points
-        stored = np.ascontiguousarray(points.T).reshape(n_estimators, -1, n_rows)
-        typical = np.array([typical_gap(points) / np.sqrt(n_estimators)])
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        n_rows, n_estimators, _ = data.predictions.shape
+        stored = np.ascontiguousarray(data.points.T).reshape(n_estimators, -1, n_rows)
+        typical = data.block_norms() / np.sqrt(n_estimators)
 
-        def distance_at(epsilon: float, count: int) -> Distance:
-            return partial(_quorum_distance, stored=stored, count=count, epsilon=epsilon)
+        def average(epsilon: float, count: int) -> KernelAverage:
+            distance = partial(_quorum_distance, stored=stored, count=count, epsilon=epsilon)
+            return KernelAverage(data, self.kernel, distance)
 
         def error(epsilon: float, count: int) -> float:
-            return self._error_with(distance_at(epsilon, count), rows)
+            return average(epsilon, count).error(rows)
 
         options = [
             (self.epsilon or search_bandwidths(partial(error, count=count), typical)[0], count)
             for count in _quorum_counts(self.quorum, n_estimators)
         ]
         epsilon, count = min(options, key=lambda o: error(*o)) if options[1:] else options[0]
-        self.epsilon_, self.quorum_ = float(epsilon), count / n_estimators
-        self._distance = distance_at(epsilon, count)
+        fitted = {"epsilon_": float(epsilon), "quorum_": count / n_estimators}
+        return average(epsilon, count), fitted
 
 
-class _Vote(Combiner):
-    """A rule that counts the classifiers that label a stored row and the query differently."""
+@dataclass(eq=False, repr=False)
+class ExactVote(Combiner):
+    """The exact vote: take a majority among the rows that get the query's predicted labels.
 
-    task = "classification"
-
-    def _learn_scales(self, inputs: np.ndarray, opinions: np.ndarray) -> None:
-        """Labels have no scale."""
-
-    def _opinion_points(self, opinions: np.ndarray) -> np.ndarray:
-        labels = first_best(opinions)[..., None] == np.arange(opinions.shape[2])
-        return labels.reshape(len(labels), -1).astype(np.float64)
-
-    def _distance_at(self, bandwidth: float) -> Distance:
-        return partial(_vote_distance, stored=self._stored.points, bandwidth=bandwidth)
-
-
-class ExactVote(_Vote):
-    """The exact vote (Mojirsheibani): poll the rows that get the query's predicted labels.
-
-    If no row has a quorum, those with the fewest disagreements vote. Probabilities are first
-    turned into labels.
+    This is the combined classifier of [1]_, with an optional quorum. If no row reaches the quorum,
+    those with the fewest disagreements vote. Probabilities are first turned into labels.
 
     Parameters
     ----------
@@ -239,37 +228,47 @@ class ExactVote(_Vote):
         The share in use.
     classes_ : ndarray
         The sorted labels.
+
+    See Also
+    --------
+    KernelVote : Weights the rows smoothly by the number of disagreements.
+
+    References
+    ----------
+    .. [1] M. Mojirsheibani (1999). Combining classifiers via discretization. Journal of the
+       American Statistical Association 94, 600-609.
     """
 
-    kernel = "box"
+    task = "classification"
 
-    def __init__(self, quorum: float | None = 1.0) -> None:
-        self.quorum = quorum
+    quorum: float | None = 1.0
 
-    def _tune(self, rows: np.ndarray) -> None:
-        n_estimators = self._stored.opinions.shape[1]
-        distances = {
-            count: self._distance_at(n_estimators - count + 0.5)
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        return LabelEmbedding(inputs[:, :0], predictions, y)
+
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        n_estimators = data.predictions.shape[1]
+        votes = {
+            count: _hamming_average(data, "box", n_estimators - count + 0.5)
             for count in _quorum_counts(self.quorum, n_estimators)
         }
-        count, *others = distances
-        if others:
-            count = min(distances, key=lambda count: self._error_with(distances[count], rows))
-        self.quorum_, self._distance = count / n_estimators, distances[count]
+        count = min(votes, key=lambda c: votes[c].error(rows)) if len(votes) > 1 else min(votes)
+        return votes[count], {"quorum_": count / n_estimators}
 
 
-class KernelVote(_Vote):
-    """The kernel vote (Mojirsheibani): weigh a row by how few classifiers disagree on it.
+@dataclass(eq=False, repr=False)
+class KernelVote(Combiner):
+    """The kernel vote: weight each row by how few classifiers label it unlike the query.
 
-    A stored row has weight ``K(disagreements / bandwidth)``. Probabilities are first turned into
-    labels.
+    A training row has weight ``K(d / bandwidth)``, where d is the Hamming distance between its
+    predicted labels and the query's [1]_. Probabilities are first turned into labels.
 
     Parameters
     ----------
-    bandwidth : float, optional
-        The paper's h. If left out, it is tuned on the leave-one-out Brier score.
+    bandwidth : float, default=None
+        The paper's h. None tunes it on the leave-one-out Brier score.
     kernel : {"gaussian", "box", "epanechnikov", "triangular"}, default="gaussian"
-        As in `MixCobra`.
+        K(t) is ``exp(-t**2)``; or, up to t = 1, ``1``, ``1 - t**2`` and ``1 - t``.
 
     Attributes
     ----------
@@ -277,24 +276,65 @@ class KernelVote(_Vote):
         The bandwidth in use.
     classes_ : ndarray
         The sorted labels.
+
+    See Also
+    --------
+    ExactVote : Gives equal weight to the rows that reach a quorum.
+
+    References
+    ----------
+    .. [1] M. Mojirsheibani (2000). A kernel-based combined classification rule. Statistics and
+       Probability Letters 48, 411-419.
     """
 
-    def __init__(self, bandwidth: float | None = None, kernel: str = "gaussian") -> None:
-        self.bandwidth = bandwidth
-        self.kernel = kernel
+    task = "classification"
 
-    def _tune(self, rows: np.ndarray) -> None:
-        def error(bandwidth: float) -> float:
-            return self._error_with(self._distance_at(bandwidth), rows)
+    bandwidth: float | None = None
+    kernel: str = "gaussian"
 
-        self.bandwidth_ = float(self.bandwidth or search_bandwidths(error, np.ones(1))[0])
-        self._distance = self._distance_at(self.bandwidth_)
+    def _embedding(self, inputs: np.ndarray, predictions: np.ndarray, y: np.ndarray) -> Embedding:
+        return LabelEmbedding(inputs[:, :0], predictions, y)
+
+    def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
+        vote = partial(_hamming_average, data, self.kernel)
+        h = self.bandwidth or search_bandwidths(lambda h: vote(h).error(rows), np.ones(1))[0]
+        return vote(h), {"bandwidth_": float(h)}
+
+
+def _tune_bandwidths(
+    data: TrainingSet, rows: np.ndarray, kernel: str, given: list[float | None]
+) -> list[float]:
+    """Return a bandwidth for each block of columns: the given one, or for None a tuned one."""
+    bandwidths, typical = np.array(given, dtype=float), data.block_norms()
+    free = np.isnan(bandwidths)
+
+    def error(*tried: float) -> float:
+        bandwidths[free] = tried
+        return _euclidean_average(data, kernel, bandwidths.tolist()).error(rows)
+
+    if free.all() and kernel == "gaussian":
+        bandwidths = descend_bandwidths(
+            data.points, data.targets, data.weights, data.clusters, rows, data.blocks, typical
+        )
+    elif free.any():
+        bandwidths[free] = search_bandwidths(error, typical[free])
+    return bandwidths.tolist()
+
+
+def _euclidean_average(data: TrainingSet, kernel: str, bandwidths: list[float]) -> KernelAverage:
+    distance = Euclidean(data.points, 1 / np.array(bandwidths)[data.blocks])
+    return KernelAverage(data, kernel, distance)
+
+
+def _hamming_average(data: TrainingSet, kernel: str, bandwidth: float) -> KernelAverage:
+    distance = partial(_hamming_distance, stored=data.points, bandwidth=bandwidth)
+    return KernelAverage(data, kernel, distance)
 
 
 def _quorum_counts(quorum: float | None, n_estimators: int) -> list[int]:
     """Return the numbers of agreeing estimators to try: the one asked for, or up to five."""
     shares = [1.0, 0.8, 0.6, 0.4, 0.2] if quorum is None else [quorum]
-    # 0.28 * 25 is a hair above 7 in floating point.
+    # 0.28 * 25 is slightly above 7 in floating point.
     counts = {max(math.ceil(share * n_estimators - 1e-9), 1) for share in shares}
     return sorted(counts, reverse=True)
 
@@ -305,5 +345,5 @@ def _quorum_distance(
     return (quorum_gap(queries.reshape(-1, *stored.shape[:2]), stored, count) / epsilon) ** 2
 
 
-def _vote_distance(queries: np.ndarray, stored: np.ndarray, bandwidth: float) -> np.ndarray:
+def _hamming_distance(queries: np.ndarray, stored: np.ndarray, bandwidth: float) -> np.ndarray:
     return (((1 - queries) @ stored.T) / bandwidth) ** 2

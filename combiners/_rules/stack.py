@@ -1,45 +1,46 @@
 """The linear stack that `StackedCobra` starts from: ridge for numbers, logistic for classes."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import minimize, nnls
 
-# The weights' prior: equal, give or take 1 / sqrt(this). It steadies small or collinear fits.
+# The precision of a normal prior on the weights, centred on 1 / n_estimators. It stabilises fits on
+# few rows or on collinear predictions.
 _RIDGE = 20.0
 # The same for the logistic stack's pool, and for its regression, whose prior is centred on zero.
-_POOL_RIDGE, _SHARE_RIDGE = 30.0, 1.0
-# Added to a probability before its logarithm, so that a forest's 0 is not infinitely sure.
+_POOL_RIDGE, _REGRESSION_RIDGE = 30.0, 1.0
+# Added to a probability before taking its logarithm, since a forest can predict exactly 0.
 _SMOOTHING = 0.01
 
 
 class LinearStack:
     """Non-negative ridge regression of the outcome on the predictions, shrunk to their average."""
 
-    #: What a score must move by, to move its prediction by 1.
-    gain = 1.0
+    #: Converts a correction from the scale of the predictions to that of the scores.
+    link_slope = 1.0
 
-    def __init__(self, opinions: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
-        predictions, y = opinions[..., 0], targets[:, 0]
-        # A prediction counts only up to one range beyond the outcomes and its own usual values.
-        usual = np.quantile(predictions, [0.05, 0.95], axis=0, method="nearest")
-        low, high = np.minimum(usual[0], y.min()), np.maximum(usual[1], y.max())
+    def __init__(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+        predictions, y = predictions[..., 0], targets[:, 0]
+        # Take the range that covers the outcomes and the estimator's central 90%, and clip the
+        # estimator to one such range beyond either end. This bounds the effect of an outlier.
+        central = np.quantile(predictions, [0.05, 0.95], axis=0, method="nearest")
+        low, high = np.minimum(central[0], y.min()), np.maximum(central[1], y.max())
         self.bounds = low - (high - low), high + (high - low)
         predictions = np.clip(predictions, *self.bounds)
 
-        self.centre = np.average(predictions, axis=0, weights=row_weights)
-        self.intercept = np.average(y, weights=row_weights)
-        unit = (np.ptp(y) or 1.0) / np.sqrt(row_weights)
-        design, outcome = (predictions - self.centre) / unit[:, None], (y - self.intercept) / unit
+        self.centre = np.average(predictions, axis=0, weights=weights)
+        self.intercept = np.average(y, weights=weights)
+        scale = (np.ptp(y) or 1.0) / np.sqrt(weights)
+        design, outcome = (predictions - self.centre) / scale[:, None], (y - self.intercept) / scale
+        # The noise variance, which scales the prior, is estimated from the best single predictor.
         least = min(((design - outcome[:, None]) ** 2).sum(axis=0).min(), outcome @ outcome)
-        prior = np.sqrt(_RIDGE * least / row_weights.sum()) * np.eye(design.shape[1])
+        prior = np.sqrt(_RIDGE * least / weights.sum()) * np.eye(design.shape[1])
         self.weights = nnls(
             np.vstack([design, prior]), np.concatenate([outcome, prior.mean(axis=1)])
         )[0]
 
-    def scores(self, opinions: np.ndarray) -> np.ndarray:
+    def scores(self, predictions: np.ndarray) -> np.ndarray:
         """Return the stack's predictions, shape (n_rows, 1)."""
-        design = np.clip(opinions[..., 0], *self.bounds) - self.centre
+        design = np.clip(predictions[..., 0], *self.bounds) - self.centre
         return (design @ self.weights + self.intercept)[:, None]
 
     @staticmethod
@@ -49,7 +50,7 @@ class LinearStack:
 
     @staticmethod
     def losses(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return each row's loss, whose slope in the scores is ``mean(scores) - targets``."""
+        """Return each row's loss, whose gradient in the scores is ``mean(scores) - targets``."""
         return (scores - targets)[:, 0] ** 2 / 2
 
     @staticmethod
@@ -58,64 +59,41 @@ class LinearStack:
         return shifts[:, 0] ** 2
 
 
-class _Coefficients(NamedTuple):
-    pool: np.ndarray  # one for each classifier
-    intercepts: np.ndarray  # one for each class
-    regression: np.ndarray  # one for each classifier and pair of classes
-
-    def flat(self) -> np.ndarray:
-        return np.concatenate(self, axis=None)
-
-    def like(self, flat: np.ndarray) -> "_Coefficients":
-        parts = np.split(flat, np.cumsum([self.pool.size, self.intercepts.size]))
-        return _Coefficients(parts[0], parts[1], parts[2].reshape(self.regression.shape))
-
-    def filled(self, pool: float, intercepts: float, regression: float) -> np.ndarray:
-        return np.repeat([pool, intercepts, regression], [part.size for part in self])
-
-    def scores(self, logs: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return np.einsum("ipk,p->ik", logs, self.pool) + shares @ self.regression + self.intercepts
-
-
 class LogisticStack:
-    """Logistic regression on the classifiers' probabilities, plus a pool of their logarithms.
+    """Logistic regression on the classifiers' probabilities, plus a logarithmic pool.
 
-    The pool has one weight per classifier, and lets the stack be as sure as they are. The
-    regression has a weight per classifier and pair of classes, and mends what each one confuses.
+    The pool is a weighted sum of log-probabilities, with one weight per classifier. It lets the
+    stack reach probabilities as extreme as theirs. The regression has a weight per classifier and
+    pair of classes, and corrects each classifier's systematic confusions.
     """
 
-    #: A probability moves by at most half as much as the score of its class.
-    gain = 2.0
+    #: At p = 1/2, moving two classes' scores by +2d and -2d moves their probabilities by about d.
+    link_slope = 2.0
 
-    def __init__(self, opinions: np.ndarray, targets: np.ndarray, row_weights: np.ndarray) -> None:
-        _, n_estimators, n_classes = opinions.shape
-        self.centre = np.average(opinions, axis=0, weights=row_weights)
-        logs, shares = self._terms(opinions)
-        prior = _Coefficients(
-            pool=np.full(n_estimators, 1 / n_estimators),
-            intercepts=np.log(np.average(targets, axis=0, weights=row_weights) + 1e-12),
-            regression=np.zeros((n_estimators * n_classes, n_classes)),
-        )
-        ridge = prior.filled(pool=_POOL_RIDGE, intercepts=0, regression=_SHARE_RIDGE)
+    def __init__(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+        _, n_estimators, n_classes = predictions.shape
+        self.centre = np.average(predictions, axis=0, weights=weights)
+        logs, centred = self._terms(predictions)
+        # The coefficients are one vector: the pool's weights, the intercepts, then the regression.
+        sizes = [n_estimators, n_classes, n_estimators * n_classes**2]
+        log_rates = np.log(np.average(targets, axis=0, weights=weights) + 1e-12)
+        prior = np.hstack([np.full(n_estimators, 1 / n_estimators), log_rates, np.zeros(sizes[2])])
+        ridge = np.repeat([_POOL_RIDGE, 0, _REGRESSION_RIDGE], sizes)
 
-        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            scores, departure = prior.like(flat).scores(logs, shares), flat - prior.flat()
-            value = row_weights @ self.losses(scores, targets) + ridge @ departure**2 / 2
-            slope = row_weights[:, None] * (self.mean(scores) - targets)
-            slopes = _Coefficients(
-                np.einsum("ipk,ik->p", logs, slope), slope.sum(axis=0), shares.T @ slope
-            )
-            return value, slopes.flat() + ridge * departure
+        def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+            scores, departure = self._linear(coefficients, logs, centred), coefficients - prior
+            value = weights @ self.losses(scores, targets) + ridge @ departure**2 / 2
+            d_scores = weights[:, None] * (self.mean(scores) - targets)
+            parts = np.einsum("ipk,ik->p", logs, d_scores), d_scores.sum(0), centred.T @ d_scores
+            return value, np.concatenate(parts, axis=None) + ridge * departure
 
-        least = prior.filled(pool=0, intercepts=-np.inf, regression=-np.inf)
-        bounds = [(low, None) for low in least]
-        found = minimize(objective, prior.flat(), jac=True, method="L-BFGS-B", bounds=bounds)
-        self.coefficients = prior.like(found.x)
-        self.weights = self.coefficients.pool
+        bounds = [(low, None) for low in np.repeat([0, -np.inf, -np.inf], sizes)]
+        self.coefficients = minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+        self.weights = self.coefficients[:n_estimators]
 
-    def scores(self, opinions: np.ndarray) -> np.ndarray:
+    def scores(self, predictions: np.ndarray) -> np.ndarray:
         """Return log-probabilities up to a constant in each row, shape (n_rows, n_classes)."""
-        return self.coefficients.scores(*self._terms(opinions))
+        return self._linear(self.coefficients, *self._terms(predictions))
 
     @staticmethod
     def mean(scores: np.ndarray) -> np.ndarray:
@@ -125,19 +103,25 @@ class LogisticStack:
 
     @staticmethod
     def losses(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Return each row's loss, whose slope in the scores is ``mean(scores) - targets``."""
+        """Return each row's loss, whose gradient in the scores is ``mean(scores) - targets``."""
         scores = scores - scores.max(axis=1, keepdims=True)
         return np.log(np.exp(scores).sum(axis=1)) - (scores * targets).sum(axis=1)
 
     @classmethod
     def curvatures(cls, scores: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """Return the second derivative of each row's loss along `shifts`."""
-        shares = cls.mean(scores)
-        return (shares * shifts**2).sum(axis=1) - (shares * shifts).sum(axis=1) ** 2
+        probabilities = cls.mean(scores)
+        return (probabilities * shifts**2).sum(axis=1) - (probabilities * shifts).sum(axis=1) ** 2
 
-    def _terms(self, opinions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logs = np.log((opinions + _SMOOTHING) / (self.centre + _SMOOTHING))
-        return logs, (opinions - self.centre).reshape(len(opinions), -1)
+    @staticmethod
+    def _linear(coefficients: np.ndarray, logs: np.ndarray, centred: np.ndarray) -> np.ndarray:
+        pool, intercepts, regression = np.split(coefficients, np.cumsum(logs.shape[1:]))
+        regression = regression.reshape(-1, len(intercepts))
+        return np.einsum("ipk,p->ik", logs, pool) + centred @ regression + intercepts
+
+    def _terms(self, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logs = np.log((predictions + _SMOOTHING) / (self.centre + _SMOOTHING))
+        return logs, (predictions - self.centre).reshape(len(predictions), -1)
 
 
 type Stack = LinearStack | LogisticStack
