@@ -16,13 +16,15 @@ from sklearn.tree import DecisionTreeRegressor
 
 import concordant
 from benchmarks.consensus_folds import (
-    NOISES,
     Fold,
+    binary_inputs_fold,
     blind_fold,
     churn_folds,
     default_folds,
+    interval_score,
+    outlier_fold,
     predict_fold,
-    uneven_noise,
+    small_fold,
 )
 from benchmarks.data import MULTICLASS, REGRESSION, TABULAR, folds, load
 from concordant._clusters import find_clusters
@@ -32,7 +34,7 @@ from concordant.combiners import (
     MixCobra,
     StackedCobra,
 )
-from concordant.combiners._rules import correction, stacked
+from concordant.combiners._rules import correction
 
 
 def squared_error(rule: Any, fold: Fold) -> float:
@@ -67,7 +69,9 @@ def consensus_bad_estimator(data: Path | None, quick: bool) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     spoilers: dict[str, Callable[[np.ndarray], np.ndarray]] = {
         "useless (shuffled)": rng.permutation,
-        "wild (Cauchy errors of 100 sd)": lambda p: p + 100 * p.std() * rng.standard_cauchy(len(p)),
+        "heavy-tailed (Cauchy errors of 100 sd)": lambda p: (
+            p + 100 * p.std() * rng.standard_cauchy(len(p))
+        ),
     }
 
     def spoil(fold: Fold, spoiler: Callable[[np.ndarray], np.ndarray]) -> Fold:
@@ -127,8 +131,8 @@ def consensus_summary(data: Path | None, quick: bool) -> pd.DataFrame:
         theirs = fold.test_predictions.reshape(len(truth), -1, truth.shape[1])
         squares = ((np.hstack([ours[:, None], theirs]) - truth[:, None]) ** 2).sum(axis=2)
         codes = np.unique(np.r_[fold.y, fold.test_y], return_inverse=True)[1]
-        units = find_clusters(np.r_[fold.X, fold.test_X], codes)
-        new = ~np.isin(units[len(fold.y) :], units[: len(fold.y)])
+        clusters = find_clusters(np.r_[fold.X, fold.test_X], codes)
+        new = ~np.isin(clusters[len(fold.y) :], clusters[: len(fold.y)])
         return np.array([np.hstack(rule.held_out_errors()), squares.mean(0), squares[new].mean(0)])
 
     def ratios(parts: list[Fold]) -> pd.Series:
@@ -145,34 +149,53 @@ def consensus_summary(data: Path | None, quick: bool) -> pd.DataFrame:
 
 
 def consensus_parts(data: Path | None, quick: bool) -> pd.DataFrame:
-    """The default rule's test MSE without each part of its correction, over its MSE with all."""
-    starts = correction.CorrectionTuner._starts
+    """The default rule's test loss without each part of its correction, over its loss with all."""
+    tuner = correction.CorrectionTuner
+    starts = tuner._starts
     removals: dict[str, tuple[Any, str, Any]] = {
-        "the sharp start": (correction.CorrectionTuner, "_starts", lambda self: starts(self)[:1]),
-        "a bandwidth for each input": (correction, "_OWN_SCALE", 0.01),
-        "the Student tails of their prior": (correction, "_OWN_DEGREES", 1000),
-        "the level term": (correction, "_LEVEL_UNIT", 1e-9),
-        "the prior on the fading weight": (correction, "_PRIOR_SCALE", np.inf),
-        "clipped residuals": (correction, "_FREAK", 1e9),
-        "shrinking by the z-score": (stacked, "_DOUBT", dict.fromkeys(stacked._DOUBT, 0)),
+        "the narrow starting point": (tuner, "_starts", lambda self: starts(self)[:1]),
+        "a bandwidth for each input": (correction, "_STUDENT_SCALE", 0.01),
+        "the Student tails of their prior": (correction, "_STUDENT_DEGREES", 1000),
+        "the term in h": (correction, "_FIT_STEP", 1e-9),
+        "the prior on c": (correction, "_PSEUDOCOUNT_SCALE", np.inf),
+        "winsorised residuals": (correction, "_WINSOR_LIMIT", 1e9),
+        "the z-score, for classes": (correction, "_CRITICAL_Z", 0),
     }
-    names = ["diabetes", "concrete"] if quick else REGRESSION
-    problems = {name: default_folds(data, name)[:3] for name in names}
-    problems["noise"] = [uneven_noise(kind, 300, seed)[0] for kind in NOISES for seed in range(3)]
-    problems["blind"] = [blind_fold(n_rows) for n_rows in (200, 250, 300, 1000)]
 
-    def errors() -> pd.Series:
+    def mse(fold: Fold) -> float:
         with mock.patch.object(StackedCobra, "_calibrate"):  # no interval is asked for
-            found = {n: [squared_error(StackedCobra(), f) for f in p] for n, p in problems.items()}
-        return pd.Series({name: np.log(values).mean() for name, values in found.items()})
+            return squared_error(StackedCobra(), fold)
 
-    whole, rows = errors(), {}
+    def intervals(fold: Fold) -> float:
+        ends = StackedCobra().fit(*fold[:3]).predict_interval(*fold[3:5])
+        return interval_score(ends, fold.test_y)
+
+    def misranked(fold: Fold) -> float:
+        probabilities = StackedCobra().fit(*fold[:3]).predict_proba(*fold[3:5])
+        return 1 - roc_auc_score(fold.test_y, probabilities[:, 1])
+
+    names, repeats = (["diabetes", "concrete"], 2) if quick else (REGRESSION, 40)
+    problems = {name: (mse, default_folds(data, name)[:3]) for name in names}
+    simulations = {
+        "missed interaction": (mse, [blind_fold(n) for n in (200, 250, 300, 1000)]),
+        "outliers": (mse, [outlier_fold(n) for n in range(400, 400 + repeats // 2)]),
+        "intervals, 60 rows": (intervals, [small_fold(seed) for seed in range(repeats)]),
+        "1 - AUC, binary inputs": (misranked, [binary_inputs_fold(s) for s in range(repeats)]),
+    }
+
+    def log_losses() -> pd.Series:
+        pairs = (problems | simulations).items()
+        return pd.Series(
+            {name: np.log([*map(loss, parts)]).mean() for name, (loss, parts) in pairs}
+        )
+
+    whole, rows = log_losses(), {}
     for part, removal in removals.items():
         with mock.patch.object(*removal):
-            logs = errors() - whole
+            logs = log_losses() - whole
         others = (logs[names].sum() - logs[names]) / (len(names) - 1)
-        rows[part] = np.exp([logs[names].mean(), others.min(), others.max(), *logs[-2:]])
-    columns = ["real sets", "one left out, least", "most", "uneven noise", "blind estimators"]
+        rows[part] = np.exp([logs[names].mean(), others.min(), others.max(), *logs[[*simulations]]])
+    columns = ["real sets", "one left out, least", "most", *simulations]
     return pd.DataFrame(rows, columns).T.rename_axis("without")
 
 
@@ -222,20 +245,19 @@ def consensus_consistency(data: Path | None, quick: bool) -> pd.DataFrame:
 
 def consensus_pipeline(data: Path | None, quick: bool) -> pd.DataFrame:
     """Held-out AUC of ConsensusFeatures feeding GibbsRanker, and the consensus's inclusion."""
-    return _pipeline_table(data, ["ionosphere"] if quick else TABULAR, shuffle=False)
+    return _pipeline_table(data, quick, shuffle=False)
 
 
 def consensus_shuffled(data: Path | None, quick: bool) -> pd.DataFrame:
     """The same pipeline with the labels shuffled anew for each fold."""
-    names = ["sonar"] if quick else ["sonar", "saheart", "ionosphere"]
-    return _pipeline_table(data, names, shuffle=True)
+    return _pipeline_table(data, quick, shuffle=True)
 
 
-def _pipeline_table(data: Path | None, names: list[str], shuffle: bool) -> pd.DataFrame:
+def _pipeline_table(data: Path | None, quick: bool, shuffle: bool) -> pd.DataFrame:
     rows = []
-    for name in names:
+    for name in ["sonar"] if quick else ["sonar", "saheart", "ionosphere"]:
         X, labels = load(data, name)
-        for fold in range(5):
+        for fold in range(3):
             y = labels.sample(frac=1, random_state=fold) if shuffle else labels
             train, test = folds(y)[fold]
             features = concordant.ConsensusFeatures(random_state=0)

@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 from joblib import Memory
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold, PredefinedSplit, StratifiedKFold, cross_val_predict
 
 from benchmarks.data import REGRESSION, folds, load
@@ -35,7 +37,7 @@ class Fold(NamedTuple):
     test_X: np.ndarray
     test_predictions: np.ndarray
     test_y: np.ndarray
-    #: As scikit-learn's stacking gets them, from folds that may part the copies of a row.
+    #: As scikit-learn's stacking gets them, from folds that may separate the copies of a row.
     stacking_predictions: np.ndarray
 
 
@@ -51,10 +53,10 @@ def predict_fold(estimators: list[Any], X: pd.DataFrame, y: np.ndarray, split: A
 
     theirs = out_of_fold((StratifiedKFold if classify else KFold)(5, shuffle=True, random_state=0))
     codes = np.unique(y[train], return_inverse=True)[1]
-    ours, units = theirs, find_clusters(read_table(known[0])[0], codes)
-    if units.max() + 1 < len(units):
-        dealt = assign_folds(units, codes if classify else None, 5, np.random.default_rng(0))
-        ours = out_of_fold(PredefinedSplit(dealt))
+    ours, clusters = theirs, find_clusters(read_table(known[0])[0], codes)
+    if clusters.max() + 1 < len(clusters):
+        assigned = assign_folds(clusters, codes if classify else None, 5, np.random.default_rng(0))
+        ours = out_of_fold(PredefinedSplit(assigned))
     asked = np.stack([getattr(clone(e).fit(*known), method)(X.iloc[test]) for e in estimators], 1)
     inputs = pd.get_dummies(X).to_numpy(float)
     return Fold(inputs[train], ours, y[train], inputs[test], asked, y[test], theirs)
@@ -97,6 +99,38 @@ def blind_fold(n_rows: int) -> Fold:
 
     training = draw(n_rows, 0.2)
     return Fold(*training, *draw(2000, 0), training[1])
+
+
+def outlier_fold(n_rows: int) -> Fold:
+    """Return a `blind_fold` in which one training outcome in 200 is too large by 15."""
+    fold = blind_fold(n_rows)
+    return fold._replace(y=fold.y + 15 * (np.arange(n_rows) % 200 == 0))
+
+
+def small_fold(seed: int) -> Fold:
+    """Return a fold of 60 training rows, whose noise grows with an input."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, size=(2060, 6))
+    y = 2 * X[:, 0] + 0.4 * np.exp(1.2 * X[:, 1]) * rng.normal(size=len(X))
+    predictions = 2 * X[:, :1] + 0.05 * rng.normal(size=(len(X), 2))
+    return Fold(
+        X[:60], predictions[:60], y[:60], X[60:], predictions[60:], y[60:], predictions[:60]
+    )
+
+
+def binary_inputs_fold(seed: int) -> Fold:
+    """Return a classification fold with many similar rows, on which a forest overfits."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.random((4000, 8)) < 0.4, rng.normal(size=4000)]
+    y = X[:, :2].sum(axis=1) + rng.logistic(size=4000) > 1
+    estimators = [LogisticRegression(), ExtraTreesClassifier(10, random_state=0)]
+    return predict_fold(estimators, pd.DataFrame(X), y, np.split(np.arange(4000), [1000]))
+
+
+def interval_score(ends: np.ndarray, y: np.ndarray) -> float:
+    """Return the mean score of 90% intervals: the width, plus 20 times the distance of a miss."""
+    misses = np.maximum(ends[:, 0] - y, 0) + np.maximum(y - ends[:, 1], 0)
+    return float(np.mean(ends[:, 1] - ends[:, 0] + 20 * misses))
 
 
 NOISES = ["fan", "step", "bump", "with the mean", "skewed", "by level", "even"]

@@ -10,7 +10,14 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_predict, train_test_split
 
 from benchmarks.consensus_accuracy import with_geometric_mean
-from benchmarks.consensus_folds import NOISES, Fold, default_folds, stored, uneven_noise
+from benchmarks.consensus_folds import (
+    NOISES,
+    Fold,
+    default_folds,
+    interval_score,
+    stored,
+    uneven_noise,
+)
 from benchmarks.data import REGRESSION
 from concordant.combiners import StackedCobra
 
@@ -50,11 +57,6 @@ def _misses(ends: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.maximum(ends[:, 0] - y, 0) + np.maximum(y - ends[:, 1], 0)
 
 
-def _score(ends: np.ndarray, y: np.ndarray) -> float:
-    """Return the mean interval score: the width, plus 20 times the distance of a miss."""
-    return float(np.mean(ends[:, 1] - ends[:, 0] + 2 / _MISSED * _misses(ends, y)))
-
-
 def consensus_intervals(data: Path | None, quick: bool) -> pd.DataFrame:
     """Coverage of 90% intervals on the real sets, and their interval score over each peer's."""
     rows = {}
@@ -68,7 +70,7 @@ def consensus_intervals(data: Path | None, quick: bool) -> pd.DataFrame:
         }
         rows[name] = {"coverage": np.mean(_misses(ours, y) == 0)}
         for peer, ends in peers.items():
-            rows[name][f"score over {peer}'s"] = _score(ours, y) / _score(ends, y)
+            rows[name][f"score over {peer}'s"] = interval_score(ours, y) / interval_score(ends, y)
         for peer, ends in peers.items():
             rows[name][f"coverage, {peer}"] = np.mean(_misses(ends, y) == 0)
     return with_geometric_mean(pd.DataFrame(rows).T)

@@ -141,7 +141,7 @@ class _TimedRule(StackedCobra):
 def consensus_share(data: Path | None, quick: bool) -> pd.DataFrame:
     """CPU seconds of a default consensus fit on Friedman's function, and the combiner's share."""
     rows = {}
-    for n_rows in (500, 2000) if quick else (500, 5000, 50_000):
+    for n_rows in (500, 2000) if quick else (500, 5000, 20_000):
         X, y = make_friedman1(n_rows, 10, noise=1.0, random_state=0)
         row = rows[n_rows] = {}
         for task, make, outcome in (

@@ -27,7 +27,8 @@ from .stack import LinearStack, Stack
 _INITIAL_LOG_PRECISION = 1.5
 # Their bound. Beyond it, a column either dominates the distance or has no effect on it.
 _BOUND = 12.0
-# The standard deviation of the normal prior on log c, which has mean 0.
+# The standard deviation of the normal prior on log c, which has mean 0. It keeps the intervals'
+# scale from overfitting a small sample.
 _PSEUDOCOUNT_SCALE = 2.0
 # Each input's deviation from the common log precision has a Student t prior. Its heavy tails keep
 # most inputs near the common value, and let a few depart far from it.
@@ -37,6 +38,8 @@ _FIT_STEP = 0.1
 _SEARCH = {"maxfun": 14, "ftol": 1e-3}
 # Residuals are winsorised at this many standard deviations, to bound the influence of an outlier.
 _WINSOR_LIMIT = 5
+# For classes, a correction is dropped below this z-score: one that is mostly noise lowers the AUC.
+_CRITICAL_Z = 2.0
 
 
 class KernelSpace(NamedTuple):
@@ -121,14 +124,14 @@ class CorrectionTuner:
         )
         return self._correction(found.x)
 
-    def shrinkage_factor(
-        self, corrections: list[Correction], held_out: list[np.ndarray], critical_z: float
-    ) -> float:
+    def shrinkage_factor(self, corrections: list[Correction], held_out: list[np.ndarray]) -> float:
         """Estimate a factor in [0, 1] for the corrections, each on the rows that did not tune it.
 
         One Newton step from 0 gives U / I, where U and I are the score and the information of the
-        factor. That is capped at 1 and multiplied by max(1 - critical_z^2 / z^2, 0), as in the
-        positive-part James-Stein estimator; z is U over its cluster-robust standard error.
+        factor. In regression, that is the least-squares slope of the residuals on the correction.
+
+        For classes it is also multiplied by max(1 - _CRITICAL_Z^2 / z^2, 0), as in the
+        positive-part James-Stein estimator, where z is U over its cluster-robust standard error.
         """
         pairs = zip(corrections, held_out, strict=True)
         parts = [c.shift(self.smoother.sums(c.precision, at), self.fits[at]) for c, at in pairs]
@@ -137,12 +140,13 @@ class CorrectionTuner:
         score_terms = weights * (shifts * self.residuals[rows]).sum(axis=1)
         if (score := score_terms.sum()) <= 0:
             return 0.0
-        # The product of two neighbours' residuals is in both of their terms. That covariance
-        # doubles the variance of the sum.
-        variance = 2 * np.sum(np.bincount(self.space.clusters[rows], score_terms) ** 2)
-        information = weights @ self.kind.curvatures(self.scores[rows], shifts)
-        shrinkage = max(1 - critical_z**2 * variance / score**2, 0)
-        return float(shrinkage * score / max(information, score))
+        factor = score / max(weights @ self.kind.curvatures(self.scores[rows], shifts), score)
+        if self.kind is not LinearStack:
+            # The product of two neighbours' residuals is in both of their terms. That covariance
+            # doubles the variance of the sum.
+            variance = 2 * np.sum(np.bincount(self.space.clusters[rows], score_terms) ** 2)
+            factor *= max(1 - _CRITICAL_Z**2 * variance / score**2, 0)
+        return float(factor)
 
     def objective(
         self, flat: np.ndarray, rows: np.ndarray, gradient: bool = True

@@ -16,9 +16,6 @@ from .stack import LinearStack, LogisticStack, Stack
 from .surface import MixedRule
 from .training import TrainingSet
 
-# The z-score below which the correction is dropped. It is higher for classes, where a correction
-# that is mostly noise harms the ranking of the rows.
-_CRITICAL_Z = {LinearStack: 1.0, LogisticStack: 2.0}
 # The bandwidth of the base predictions, in multiples of their median norm. It is wide and fixed,
 # because tuning it leaks the outcome. Out of fold, a forest predicts each of two similar rows from
 # the other's outcome, so their predictions agree when their outcomes do. A narrow bandwidth would
@@ -86,7 +83,7 @@ class StackedCobra(MixedRule):
         # Classes are tuned on fewer rows: their base estimators are quicker, and they gain less.
         halves = data.split(rows if kind is LinearStack else rows[: self._tuning_rows])
         corrections = [tuner.tune(half) for half in halves]
-        shrinkage = tuner.shrinkage_factor(corrections, halves[::-1], _CRITICAL_Z[kind])
+        shrinkage = tuner.shrinkage_factor(corrections, halves[::-1])
 
         precision = np.mean([one.precision for one in corrections], axis=0)
         values = residuals_and_fits(stack.mean(scores), data.targets)
