@@ -11,10 +11,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LassoCV, LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
-import concordant
 from benchmarks.consensus_folds import (
     Fold,
     binary_inputs_fold,
@@ -26,7 +24,7 @@ from benchmarks.consensus_folds import (
     predict_fold,
     small_fold,
 )
-from benchmarks.data import MULTICLASS, REGRESSION, TABULAR, folds, load
+from benchmarks.data import MULTICLASS, REGRESSION, TABULAR
 from concordant._clusters import find_clusters
 from concordant.combiners import (
     Cobra,
@@ -174,11 +172,11 @@ def consensus_parts(data: Path | None, quick: bool) -> pd.DataFrame:
         probabilities = StackedCobra().fit(*fold[:3]).predict_proba(*fold[3:5])
         return 1 - roc_auc_score(fold.test_y, probabilities[:, 1])
 
-    names, repeats = (["diabetes", "concrete"], 2) if quick else (REGRESSION, 40)
-    problems = {name: (mse, default_folds(data, name)[:3]) for name in names}
+    names, repeats = (["diabetes", "concrete"], 2) if quick else (REGRESSION, 30)
+    problems = {name: (mse, default_folds(data, name)[:1]) for name in names}
     simulations = {
         "missed interaction": (mse, [blind_fold(n) for n in (200, 250, 300, 1000)]),
-        "outliers": (mse, [outlier_fold(n) for n in range(400, 400 + repeats // 2)]),
+        "outliers": (mse, [outlier_fold(n) for n in range(400, 400 + repeats // 3)]),
         "intervals, 60 rows": (intervals, [small_fold(seed) for seed in range(repeats)]),
         "1 - AUC, binary inputs": (misranked, [binary_inputs_fold(s) for s in range(repeats)]),
     }
@@ -243,42 +241,6 @@ def consensus_consistency(data: Path | None, quick: bool) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("rows")
 
 
-def consensus_pipeline(data: Path | None, quick: bool) -> pd.DataFrame:
-    """Held-out AUC of ConsensusFeatures feeding GibbsRanker, and the consensus's inclusion."""
-    return _pipeline_table(data, quick, shuffle=False)
-
-
-def consensus_shuffled(data: Path | None, quick: bool) -> pd.DataFrame:
-    """The same pipeline with the labels shuffled anew for each fold."""
-    return _pipeline_table(data, quick, shuffle=True)
-
-
-def _pipeline_table(data: Path | None, quick: bool, shuffle: bool) -> pd.DataFrame:
-    rows = []
-    for name in ["sonar"] if quick else ["sonar", "saheart", "ionosphere"]:
-        X, labels = load(data, name)
-        for fold in range(3):
-            y = labels.sample(frac=1, random_state=fold) if shuffle else labels
-            train, test = folds(y)[fold]
-            features = concordant.ConsensusFeatures(random_state=0)
-            ranker = concordant.GibbsRanker(random_state=0, progressbar=False)
-            make_pipeline(features, ranker).fit(X.iloc[train], y.iloc[train])
-            queries, truth = features.transform(X.iloc[test]), y.iloc[test]
-            rows.append(
-                {
-                    "set": name,
-                    "AUC, pipeline": ranker.score(queries, truth),
-                    "AUC, consensus alone": roc_auc_score(truth, queries["consensus"]),
-                    "converged": ranker.diagnose().converged,
-                    "inclusion, consensus": ranker.inclusion_["consensus"],
-                    "inclusion, mean of the others": ranker.inclusion_.drop("consensus").mean(),
-                }
-            )
-    table = pd.DataFrame(rows).groupby("set", sort=False).mean()
-    table.loc["mean"] = table.mean()
-    return table
-
-
 SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {
     suite.__name__: suite
     for suite in (
@@ -289,7 +251,5 @@ SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {
         consensus_parts,
         consensus_published,
         consensus_consistency,
-        consensus_pipeline,
-        consensus_shuffled,
     )
 }

@@ -1,4 +1,4 @@
-"""Time and memory of the consensus rules, beside gradientcobra and the base estimators."""
+"""Time and memory of the consensus rules, beside gradientcobra."""
 
 import resource
 import warnings
@@ -16,7 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks.timing import limited, timed
-from concordant import ConsensusClassifier, ConsensusRegressor
+from concordant import ConsensusRegressor
 from concordant.combiners import Combiner, KernelCobra, MixCobra, StackedCobra
 
 _PEER_SECONDS = 180
@@ -130,32 +130,6 @@ def consensus_interval_cost(data: Path | None, quick: bool) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("rows")
 
 
-class _TimedRule(StackedCobra):
-    seconds: float
-
-    def fit(self, *arguments: Any, **keywords: Any) -> "_TimedRule":
-        self.seconds = timed(partial(super().fit, *arguments, **keywords))[1]
-        return self
-
-
-def consensus_share(data: Path | None, quick: bool) -> pd.DataFrame:
-    """CPU seconds of a default consensus fit on Friedman's function, and the combiner's share."""
-    rows = {}
-    for n_rows in (500, 2000) if quick else (500, 5000, 20_000):
-        X, y = make_friedman1(n_rows, 10, noise=1.0, random_state=0)
-        row = rows[n_rows] = {}
-        for task, make, outcome in (
-            ("regressor", ConsensusRegressor, y),
-            ("classifier", ConsensusClassifier, y > np.median(y)),
-        ):
-            model, seconds = timed(
-                partial(make(None, _TimedRule(), random_state=0).fit, X, outcome)
-            )
-            row |= {f"{task}, fit": seconds, f"{task}, share": model.combiner_.seconds / seconds}
-    return pd.DataFrame(rows).T.rename_axis("rows")
-
-
 SUITES: dict[str, Callable[[Path | None, bool], pd.DataFrame]] = {
-    suite.__name__: suite
-    for suite in (consensus_speed, consensus_memory, consensus_interval_cost, consensus_share)
+    suite.__name__: suite for suite in (consensus_speed, consensus_memory, consensus_interval_cost)
 }

@@ -5,14 +5,16 @@ import pickle
 import signal
 import subprocess
 import sys
+import warnings
 
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from seeds import generator, seed
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -26,16 +28,16 @@ from sklearn.utils.validation import check_is_fitted
 from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
 from concordant.combiners import ExactVote, MixCobra, TableModel
 
-X, y = make_friedman1(150, 5, noise=0.5, random_state=0)
-QUERIES = make_friedman1(1100, 5, random_state=1)[0]
+X, y = make_friedman1(150, 5, noise=0.5, random_state=seed())
+QUERIES = make_friedman1(1100, 5, random_state=seed(1))[0]
 
 
 def regressors():
-    return [("ridge", Ridge()), ("tree", DecisionTreeRegressor(max_depth=4, random_state=0))]
+    return [("ridge", Ridge()), ("tree", DecisionTreeRegressor(max_depth=4, random_state=seed()))]
 
 
 def classifiers():
-    tree = DecisionTreeClassifier(max_depth=3, random_state=0)
+    tree = DecisionTreeClassifier(max_depth=3, random_state=seed())
     return [("logistic", TableModel(LogisticRegression())), ("tree", TableModel(tree))]
 
 
@@ -47,7 +49,7 @@ class Faulty(RegressorMixin, BaseEstimator):
         if self.fault == "interrupt":
             raise KeyboardInterrupt
         if self.fault == "fit":
-            raise ZeroDivisionError("no luck")
+            raise ZeroDivisionError("on purpose")
         if self.fault == "write":
             X[:], y[:] = 0, 0
         self.fitted_ = True
@@ -59,23 +61,28 @@ class Faulty(RegressorMixin, BaseEstimator):
         return np.where((self.fault == "nan") | (X[:, 0] > 5), np.nan, X[:, 0])
 
 
-@parametrize_with_checks(
-    [
-        ConsensusRegressor([(name, TableModel(e)) for name, e in regressors()], cv=3),
-        ConsensusClassifier(classifiers(), cv=3),
-        ConsensusFeatures(classifiers(), cv=3),
-        TableModel(Ridge(alpha=0.01)),
-    ],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Only the ratios of the weights matter."
-    },
+def with_checks(*estimators):
+    failures = {"check_sample_weight_equivalence_on_dense_data": "Only the weights' ratios matter."}
+    return parametrize_with_checks(list(estimators), expected_failed_checks=lambda _: failures)
+
+
+@with_checks(
+    ConsensusRegressor([(name, TableModel(e)) for name, e in regressors()], cv=3),
+    ConsensusClassifier(classifiers(), cv=3),
+    TableModel(Ridge(alpha=0.01)),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
+@with_checks(ConsensusFeatures(classifiers(), cv=3))
+def test_scikit_learn_checks_of_the_transformer(estimator, check):
+    check(estimator)
+
+
 def test_the_combiner_gets_out_of_fold_predictions_and_queries_get_the_refit():
-    cv = KFold(4, shuffle=True, random_state=0)
+    cv = KFold(4, shuffle=True, random_state=seed())
     stored = np.column_stack([cross_val_predict(e, X, y, cv=cv) for _, e in regressors()])
     asked = np.column_stack([e.fit(X, y).predict(QUERIES) for _, e in regressors()])
     model = ConsensusRegressor(regressors(), "mixcobra", cv=cv).fit(X, y)
@@ -84,17 +91,21 @@ def test_the_combiner_gets_out_of_fold_predictions_and_queries_get_the_refit():
 
 @pytest.mark.parametrize("make", [ConsensusRegressor, ConsensusFeatures])
 def test_grouped_folds_hide_a_rows_near_copies(make):
-    rows = np.repeat(np.arange(50), 3)
-    table = X[rows] + 1e-6 * X
-    model = make([("nearest", KNeighborsRegressor(1))], random_state=0)
-    assert model.fit(table, y[rows], groups=rows).summary().loc["nearest", "error"] > 5
-    assert model.fit(table, y[rows]).summary().loc["nearest", "error"] < 3
+    rows = np.repeat(np.arange(50), 6)
+    table = X[rows] + 1e-6 * generator().random((300, 5))
+    model = make([("nearest", KNeighborsRegressor(1))], random_state=seed())
+    # 14 ± 3.1, which is 5.6 sd from 4 on the log scale
+    assert model.fit(table, y[rows], groups=rows).summary().loc["nearest", "error"] > 4
+    # A row lacks a near copy only if all six share a fold: 1 seed in 70, adding about 0.3.
+    assert model.fit(table, y[rows]).summary().loc["nearest", "error"] < 3.5
 
 
 def test_rows_sorted_by_outcome_are_shuffled_into_folds():
-    order, model = np.argsort(y), ConsensusRegressor(regressors(), random_state=0)
-    as_given = model.fit(X, y).summary()["error"]
-    assert (model.fit(X[order], y[order]).summary()["error"] < 1.3 * as_given).all()
+    """With contiguous folds, the mean of the other rows has an error of about 1.5 var(y)."""
+    order = np.argsort(y)
+    model = ConsensusRegressor([("mean", DummyRegressor())], random_state=seed())
+    # With 5 random folds of n rows, the ratio is 1 + 0.56 chi2(4) / n, and P(chi2(4) > 27) = 2e-5.
+    assert model.fit(X[order], y[order]).summary().loc["mean", "error"] / y.var() < 1.1
 
 
 def test_frozen_estimators_are_not_refitted():
@@ -106,7 +117,7 @@ def test_frozen_estimators_are_not_refitted():
 
 
 def test_nested_parameters():
-    model = ConsensusRegressor(regressors(), MixCobra(), random_state=0)
+    model = ConsensusRegressor(regressors(), MixCobra(), random_state=seed())
     model.set_params(ridge__alpha=7.0, combiner__beta=2.0, tree="drop")
     assert model.get_params()["ridge__alpha"] == 7
     model = clone(model).fit(X, y)
@@ -121,17 +132,24 @@ def test_nested_parameters():
 @pytest.mark.parametrize("stack_method", ["auto", "predict"])
 def test_every_rule_classifies_three_classes(combiner, stack_method):
     X, codes = make_classification(
-        400, 5, n_informative=3, n_classes=3, n_clusters_per_class=1, class_sep=2, random_state=0
+        400,
+        5,
+        n_informative=3,
+        n_classes=3,
+        n_clusters_per_class=1,
+        class_sep=2,
+        random_state=seed(),
     )
     labels = np.array(["oak", "ash", "elm"])[codes]
     members = [*classifiers(), ("scores only", RidgeClassifier())]
-    model = ConsensusClassifier(members, combiner, stack_method=stack_method, random_state=0)
-    assert model.fit(X[:200], labels[:200]).score(X[200:], labels[200:]) > 0.9
+    model = ConsensusClassifier(members, combiner, stack_method=stack_method, random_state=seed())
+    # at worst 0.97 ± 0.021
+    assert model.fit(X[:200], labels[:200]).score(X[200:], labels[200:]) > 0.8
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("fit", "'bad' failed to fit: ZeroDivisionError: no luck"), ("nan", "'bad' .* NaN")],
+    [("fit", "'bad' failed to fit: ZeroDivisionError: on purpose"), ("nan", "'bad' .* NaN")],
 )
 @pytest.mark.parametrize("make", [ConsensusRegressor, ConsensusFeatures])
 def test_a_failing_estimator_is_named(make, fault, message):
@@ -189,6 +207,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_ctrl_c_stops_the_workers_and_leaves_the_estimator_unfitted():
     command = [sys.executable, "-c", INTERRUPTED]
@@ -217,7 +236,7 @@ def test_ctrl_c_stops_the_workers_and_leaves_the_estimator_unfitted():
         ({"cv": 1}, "cv must be at least 2"),
         ({"cv": "prefit"}, "cv"),
         ({"cv": 500}, "at least 500 independent rows"),
-        ({"cv": ShuffleSplit(random_state=0)}, "exactly once"),
+        ({"cv": ShuffleSplit(random_state=seed())}, "exactly once"),
         ({"cv": [(np.arange(150), np.arange(150))]}, "also holds out"),
     ],
 )
@@ -233,16 +252,24 @@ def test_a_job_past_the_memory_limit_is_refused(make):
 
 
 def results(n_jobs):
-    features = ConsensusFeatures(regressors(), n_jobs=n_jobs, random_state=0).fit_transform(X, y)
-    model = ConsensusRegressor(regressors(), n_jobs=n_jobs, random_state=0).fit(X, y)
+    features = ConsensusFeatures(regressors(), n_jobs=n_jobs, random_state=seed()).fit_transform(
+        X, y
+    )
+    model = ConsensusRegressor(regressors(), n_jobs=n_jobs, random_state=seed()).fit(X, y)
     return np.concatenate([features[:, -1], pickle.loads(pickle.dumps(model)).predict(QUERIES)])
 
 
-def test_workers_give_the_same_results():
-    assert_allclose(results(2), results(None))
+@pytest.mark.parametrize("backend", ["threading", pytest.param("loky", marks=pytest.mark.slow)])
+def test_workers_give_the_same_results(backend):
+    with warnings.catch_warnings(), joblib.parallel_config(backend):  # threads share the filters
+        found = results(2)
+    assert_allclose(found, results(None))
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results():
+    from distributed import Client, LocalCluster
+
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
@@ -252,11 +279,12 @@ def test_a_dask_cluster_gives_the_same_results():
     assert_allclose(found, results(None))
 
 
+@pytest.mark.slow
 def test_nesting_inside_a_parallel_search():
     members = [*regressors(), ("boosting", HistGradientBoostingRegressor(max_iter=5))]
     scores = [
         GridSearchCV(
-            ConsensusRegressor(members, n_jobs=n_jobs, random_state=0),
+            ConsensusRegressor(members, n_jobs=n_jobs, random_state=seed()),
             {"combiner": ["stacked", "mixcobra"]},
             cv=2,
             n_jobs=n_jobs,

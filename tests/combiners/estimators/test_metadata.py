@@ -1,9 +1,11 @@
 """Weights and groups reach every base estimator, with metadata routing on or off."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from seeds import generator, seed
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Ridge
@@ -16,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
 from concordant.combiners import TableModel
 
-RNG = np.random.default_rng(0)
+RNG = generator()
 X = RNG.normal(size=(200, 2))
 Y = X[:, 0] + 0.2 * RNG.normal(size=200)
 GROUPS, WEIGHTS = np.arange(200) % 20, RNG.uniform(0.5, 2, 200)
@@ -58,7 +60,7 @@ def test_groups_arrive_through_an_outer_router():
     model = ConsensusRegressor([("asks", Grouped())])
     with config_context(enable_metadata_routing=True):
         found = cross_val_predict(model, X, Y, cv=GroupKFold(2), params={"groups": GROUPS})
-    assert np.corrcoef(found, Y)[0, 1] > 0.9
+    assert np.corrcoef(found, Y)[0, 1] > 0.9  # 0.976 ± 0.004
 
 
 def test_weights_reach_each_base_estimator(routing):
@@ -74,19 +76,20 @@ def test_weights_reach_each_base_estimator(routing):
 def test_the_defaults_follow_the_heavy_rows(make):
     light = np.arange(200) % 3 > 0
     y, weights = np.where(light, -Y, Y), np.where(light, 1e-3, 1)
-    model = make(cv=2, random_state=0).fit(
+    model = make(cv=2, random_state=seed()).fit(
         X, y if make is ConsensusRegressor else y > 0, sample_weight=weights
     )
     ask = next(
         getattr(model, m) for m in ("transform", "predict_proba", "predict") if hasattr(model, m)
     )
+    # at worst 0.985 ± 0.008
     assert roc_auc_score(Y > 0, ask(X + 0.01).reshape(200, -1)[:, -1]) > 0.9
 
 
 @pytest.mark.parametrize("make", [ConsensusRegressor, ConsensusFeatures])
 def test_the_outcome_of_a_row_without_weight_changes_nothing(make):
     weights = WEIGHTS * (GROUPS > 3)
-    model = make([("ridge", TableModel(Ridge()))], random_state=0)
+    model = make([("ridge", TableModel(Ridge()))], random_state=seed())
     ask = "predict_interval" if make is ConsensusRegressor else "transform"
     clean, spoilt = (
         getattr(model.fit(X, y, sample_weight=weights), ask)(X)
@@ -117,10 +120,11 @@ def test_weights_cannot_be_mistaken_for_groups(make):
 
 def test_intervals_are_labelled_and_the_same_in_blocks():
     table = pd.DataFrame(X, [f"case {i}" for i in range(200)], ["a", "b"])
-    model = ConsensusRegressor([("ridge", Ridge())], random_state=0).fit(table, Y)
+    model = ConsensusRegressor([("ridge", Ridge())], random_state=seed()).fit(table, Y)
     ends, quantiles = model.predict_interval(table, 0.8), model.predict_quantiles(table, [0.1, 0.9])
     assert (list(ends), list(quantiles)) == (["lower", "upper"], [0.1, 0.9])
     assert ends.index.equals(table.index)
     assert_allclose(ends, quantiles)
-    many = model.set_params(n_jobs=2).predict_interval(pd.concat([table] * 6), 0.8)
+    with joblib.parallel_config("threading"):
+        many = model.set_params(n_jobs=2).predict_interval(pd.concat([table] * 6), 0.8)
     assert_allclose(many[-200:], ends)

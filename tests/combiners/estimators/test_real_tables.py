@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from seeds import generator, seed
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit
 
@@ -13,10 +14,12 @@ from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegresso
 from concordant.combiners import default_classifiers, default_regressors
 
 KINDS = [ConsensusRegressor, ConsensusClassifier, ConsensusFeatures]
+# ConsensusFeatures reads a table as the others do, but its nested folds take several times longer.
+MOSTLY_QUICK = [*KINDS[:2], pytest.param(ConsensusFeatures, marks=pytest.mark.slow)]
 
 
-def table(n_rows=120, seed=0):
-    rng = np.random.default_rng(seed)
+def table(n_rows=120, stream=0):
+    rng = generator(stream)
     site = rng.choice(["east", "north", "west"], n_rows)
     X = pd.DataFrame(
         {
@@ -36,11 +39,11 @@ def table(n_rows=120, seed=0):
 def fit(kind, X, outcome, labels=(0, 1), cv=3):
     """Fit with the default estimators, cut to a few trees."""
     regression = kind is ConsensusRegressor
-    members = dict((default_regressors if regression else default_classifiers)(0))
+    members = dict((default_regressors if regression else default_classifiers)(seed()))
     members["forest"].set_params(estimator__n_estimators=10)
     members["boosting"].set_params(estimator__max_iter=10)
     y = outcome if regression else np.array(labels)[(outcome > 0.5).astype(int)]
-    return kind(list(members.items()), cv=cv, random_state=0).fit(X, y)
+    return kind(list(members.items()), cv=cv, random_state=seed()).fit(X, y)
 
 
 def scores(model, X):
@@ -49,7 +52,7 @@ def scores(model, X):
     return model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=MOSTLY_QUICK)
 def fitted(request):
     model = fit(request.param, *table())
     return model, scores(model, table(40, 1)[0])
@@ -58,8 +61,8 @@ def fitted(request):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_defaults_learn_from_text_and_missing_cells(kind):
     (X, y), (queries, truth) = table(), table(200, 1)
-    model = kind(cv=3, random_state=0).fit(X, y if kind is ConsensusRegressor else y > 0.5)
-    assert roc_auc_score(truth > 0.5, scores(model, queries)) > 0.95
+    model = kind(cv=3, random_state=seed()).fit(X, y if kind is ConsensusRegressor else y > 0.5)
+    assert roc_auc_score(truth > 0.5, scores(model, queries)) > 0.93  # at worst 0.98 ± 0.008
 
 
 def in_other_units(X):
@@ -87,9 +90,9 @@ def test_other_forms_of_a_table_give_the_same_scores(fitted, form):
     pd.testing.assert_frame_equal(X, table()[0])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MOSTLY_QUICK)
 def test_array_layouts_give_the_same_scores(kind):
-    X = np.random.default_rng(0).integers(0, 9, size=(60, 3))
+    X = generator().integers(0, 9, size=(60, 3))
     y = X[:, 0] - 4.0
     frozen = np.asfortranarray(X, dtype="f4")
     frozen.flags.writeable = False
@@ -103,7 +106,14 @@ def test_the_outcomes_units_change_nothing(scale):
     assert_allclose(found, fit(ConsensusRegressor, X, y).predict(queries), atol=1e-5)
 
 
-@pytest.mark.parametrize("labels", [("ill", "well"), (False, True), (-1, 1), (1, 2)])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("ill", "well"),
+        (False, True),
+        *(pytest.param(p, marks=pytest.mark.slow) for p in [(-1, 1), (1, 2)]),
+    ],
+)
 def test_labels_come_back_as_given(labels):
     X, y = table()
     model, plain = fit(ConsensusClassifier, X, y, labels), fit(ConsensusClassifier, X, y)
@@ -125,13 +135,13 @@ def test_one_huge_outlier_and_a_date_column_do_no_harm():
     X.loc[0, ["dose", "twin"]] = 1e12
     for frame in X, queries:
         frame["seen"] = pd.date_range("2020-01-01", periods=len(frame))
-    assert r2_score(truth, fit(ConsensusRegressor, X, y).predict(queries)) > 0.85
+    assert r2_score(truth, fit(ConsensusRegressor, X, y).predict(queries)) > 0.85  # 0.943 ± 0.005
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", MOSTLY_QUICK[1:])
 @pytest.mark.parametrize("n_positive", [2, 5])
 def test_few_positives_sorted_and_perfectly_separated(kind, n_positive):
-    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X = generator().normal(size=(1000, 2))
     y = (np.arange(1000) < n_positive).astype(float)
     X[:, 0] += 12 * y
     # ConsensusFeatures does not stratify, and chance could put both positives in one fold.
@@ -145,10 +155,11 @@ def test_few_positives_sorted_and_perfectly_separated(kind, n_positive):
 
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_far_more_columns_than_rows(kind):
-    X = np.random.default_rng(0).normal(size=(160, 2000))
+    X = generator().normal(size=(160, 2000))
     y = np.arange(160) % 2.0
     X[:, :5] += 2 * y[:, None]
-    assert roc_auc_score(y[60:], scores(fit(kind, X[:60], y[:60]), X[60:])) > 0.95
+    # at worst 0.975 ± 0.02
+    assert roc_auc_score(y[60:], scores(fit(kind, X[:60], y[:60]), X[60:])) > 0.85
 
 
 @pytest.mark.parametrize("kind", KINDS)

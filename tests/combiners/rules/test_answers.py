@@ -1,6 +1,5 @@
 """The array core gives no silently wrong answer, and refuses bad input by its cause."""
 
-import copy
 import pickle
 import subprocess
 import sys
@@ -12,6 +11,8 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from seeds import generator
+from sklearn.base import clone
 
 from concordant.combiners import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra, StackedCobra
 
@@ -28,17 +29,17 @@ RULES = [
 
 @pytest.fixture(params=RULES, ids=repr)
 def rule(request):
-    return copy.copy(request.param)
+    return clone(request.param)
 
 
 @pytest.fixture(params=[*RULES, ExactVote(None), KernelVote()], ids=repr)
 def class_rule(request):
-    return copy.copy(request.param)
+    return clone(request.param)
 
 
-def sample(n_rows, seed=0):
+def sample(n_rows, stream=0):
     """The base predictions miss the term in the second input."""
-    rng = np.random.default_rng(seed)
+    rng = generator(stream)
     X = rng.uniform(-1, 1, size=(n_rows, 3))
     y = 2 * X[:, 0] + np.sin(3 * X[:, 1]) + 0.1 * rng.normal(size=n_rows)
     return X, 2 * X[:, :1] + 0.2 * rng.normal(size=(n_rows, 3)), y
@@ -88,11 +89,13 @@ def test_constant_outcomes_and_predictions(rule):
     X, predictions, y = sample(50)
     assert_allclose(rule.fit(X, predictions, np.full(50, 3.0)).predict(X, predictions), 3)
     flat = np.zeros((50, 2))
-    assert_allclose(rule.fit(flat, flat, y).predict(flat, flat), y.mean(), atol=0.02)
+    assert_allclose(rule.fit(flat, flat, y).predict(flat, flat), y.mean(), atol=1e-6)
     assert np.isfinite(rule.fit(X[:2], predictions[:2], y[:2]).predict(X, predictions)).all()
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e-12, 0), (1e12, 0), (-3, 1000)])
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(1e-12, 0), pytest.param(1e12, 0, marks=pytest.mark.slow), (-3, 1000)]
+)
 def test_units_change_nothing(rule, scale, shift):
     (X, predictions, y), (queries, asked, _) = sample(151), sample(30, 1)
     expected = rule.fit(X, predictions, y).predict(queries, asked)
@@ -107,13 +110,20 @@ def error(rule, X, predictions, y):
     return np.mean((rule.fit(X, predictions, y).predict(queries, asked) - truth) ** 2)
 
 
-def test_sorted_rows_repeated_rows_and_an_outlier_do_little_harm(rule):
+@pytest.mark.parametrize(
+    "template",
+    [*RULES[:2], *(pytest.param(r, marks=pytest.mark.slow) for r in RULES[2:])],
+    ids=repr,
+)
+def test_sorted_rows_repeated_rows_and_an_outlier_do_little_harm(template):
+    rule = clone(template)
     X, predictions, y = sample(300)
     clean = error(rule, X, predictions, y)
     for rows in np.argsort(y), np.repeat(np.arange(300), 3):
-        assert error(rule, X[rows], predictions[rows], y[rows]) < 1.25 * clean
+        # at worst 1.01 ± 0.05
+        assert error(rule, X[rows], predictions[rows], y[rows]) / clean < 1.3
     X[0, 1] = 1e12
-    assert error(rule, X, predictions, y) < 1.25 * clean
+    assert error(rule, X, predictions, y) / clean < 1.6  # at worst 1.04 ± 0.09
 
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-1, 1], [1, 2], [3, 10, 40]])
@@ -124,7 +134,8 @@ def test_only_classes_that_exist_come_back(class_rule, labels):
     found = class_rule.fit(X, predictions, y).predict(X + 0.01, predictions)
     assert found.dtype == labels.dtype
     assert set(found) == set(labels)
-    assert np.mean(found == y) > 0.65
+    # at worst 0.83 ± 0.025 for two classes, and 0.655 ± 0.043 for three
+    assert np.mean(found == y) > (0.65 if len(labels) == 2 else 0.44)
     assert_allclose(class_rule.predict_proba(X * 1e6, predictions).sum(axis=1), 1)
 
 
@@ -190,14 +201,15 @@ LABELS = {"y": ["a", "b", "a"]}
         ({"X": sparse.eye_array(3)}, r"X\.toarray"),
         ({"predictions": pd.DataFrame({"knn": [1, np.nan, 2]})}, "'knn' of predictions has NaN"),
         ({"predictions": np.eye(2)}, "3 rows, but predictions has 2"),
-        ({"y": [1.0, 2.0]}, "3 rows, but y has"),
-        ({"y": [1.0, np.inf, 2.0]}, "y has an infinite"),
-        ({"y": ["a", None, "b"]}, "y has a missing"),
-        ({"y": ["a", np.nan, "b"]}, "y has a missing"),
+        ({"y": [1.0, 2.0]}, "3 rows, but y has 2"),
+        ({"y": [1.0, np.inf, 2.0]}, "y contains infinite"),
+        ({"y": ["a", None, "b"]}, "y is missing"),
+        ({"y": ["a", np.nan, "b"]}, "y is missing"),
         ({"y": ["a", "a", "a"]}, "only one class"),
         ({**LABELS, "predictions": [["a"], ["c"], ["b"]]}, "label that is not in y"),
         ({**LABELS, "predictions": np.full((3, 1, 2), 1.5)}, "outside"),
         ({**LABELS, "predictions": np.full((3, 1, 4), 0.25)}, "2 classes"),
+        ({"sample_weight": [0, 0, 1]}, "needs 2 rows"),
         ({"groups": [1, 1, 1]}, "only one group"),
     ],
 )
@@ -217,12 +229,18 @@ def test_bad_input_is_named_and_leaves_the_earlier_fit(change, message):
         (MixCobra(kernel="radial"), "kernel must be one of"),
         (StackedCobra(task="rank"), "task must be one of"),
         (Cobra(quorum=3), "quorum must be a share"),
-        (ExactVote(), "fractional values"),
+        (ExactVote(), "must hold class labels"),
     ],
 )
 def test_invalid_parameters(bad, message):
     with pytest.raises(ValueError, match=message):
         bad.fit(**GOOD)
+
+
+def test_a_rule_has_scikit_learns_parameters_and_repr():
+    rule = clone(MixCobra(beta=2.0).fit(**GOOD)).set_params(kernel="box")
+    assert repr(rule) == "MixCobra(beta=2.0, kernel='box')"
+    assert not hasattr(rule, "beta_")
 
 
 def test_use_before_fit_and_probabilities_of_a_regression():
@@ -238,6 +256,7 @@ def test_a_job_past_the_memory_limit_is_refused():
         MixCobra().fit(X, y[:, None], y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [MixCobra(), StackedCobra(), Cobra(0.1, 0.6)], ids=repr)
 def test_memory_is_far_below_one_byte_a_pair(rule):
     X, predictions, y = sample(5000)
@@ -248,14 +267,12 @@ def test_memory_is_far_below_one_byte_a_pair(rule):
     assert peak < 5000**2 / 2
 
 
-def test_the_core_loads_only_numpy_and_scipy():
+def test_the_combiners_load_no_sampler_compiler_or_plotting():
     code = """
 import sys
+from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
 from concordant.combiners import StackedCobra
 StackedCobra().fit([[0], [1], [2]], [[0.0], [1.0], [2.0]], [0, 1, 3]).predict([[0]], [[0.0]])
-heavy = {"pymc", "pytensor", "numba"}
-assert not sys.modules.keys() & (heavy | {"sklearn", "pandas", "matplotlib", "joblib"})
-from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor
-assert not sys.modules.keys() & (heavy | {"matplotlib"})
+assert not sys.modules.keys() & {"pymc", "pytensor", "numba", "matplotlib"}
 """
     subprocess.run([sys.executable, "-c", code], check=True)

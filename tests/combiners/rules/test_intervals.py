@@ -5,33 +5,47 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import expon, norm
+from seeds import generator
 
 from concordant.combiners import Cobra, KernelCobra, MixCobra, StackedCobra
 
+# Coverage is approximate: cross-fitting makes it conservative by about this much.
+BIAS = 0.01
 each_rule = pytest.mark.parametrize("make", [StackedCobra, MixCobra, KernelCobra, Cobra])
 
 
-def sample(n_rows, seed, errors=norm):
+def sample(n_rows, stream, errors=norm):
     """The noise grows with an input that the base predictions ignore."""
-    rng = np.random.default_rng(seed)
+    rng = generator(stream)
     X = rng.uniform(-1, 1, size=(n_rows, 4))
     mean, spread = 2 * X[:, 0], 0.4 * np.exp(1.2 * X[:, 1])
     predictions = mean[:, None] + 0.05 * rng.normal(size=(n_rows, 2))
     return X, predictions, mean + spread * errors.rvs(size=n_rows, random_state=rng), mean, spread
 
 
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
+def margin(n_calibration, n_test, coverage=0.9):
+    """Four standard errors of an observed coverage. Each of the two samples adds binomial error."""
+    return 4 * np.sqrt(coverage * (1 - coverage) * (1 / n_calibration + 1 / n_test))
+
+
 def covered(ends, y):
     return (ends[:, 0] <= y) & (y <= ends[:, 1])
 
 
-@each_rule
+@pytest.mark.parametrize("make", [StackedCobra, *slow(MixCobra, KernelCobra, Cobra)])
 def test_coverage_holds_in_each_third_by_noise(make):
     X, predictions, y, _, spread = sample(3000, 9)
-    rules = [make().fit(*sample(600, seed)[:3]) for seed in range(3)]
+    rules = [make().fit(*sample(600, stream)[:3]) for stream in range(3)]
     hits = np.mean([covered(rule.predict_interval(X, predictions), y) for rule in rules], axis=0)
-    assert 0.88 < hits.mean() < 0.93
-    assert hits[np.argsort(spread)].reshape(3, -1).mean(axis=1).min() > 0.85
-    assert abs(covered(rules[0].predict_interval(X, predictions, 0.5), y).mean() - 0.5) < 0.05
+    assert abs(hits.mean() - 0.9) < margin(1800, 3000) + BIAS
+    thirds = hits[np.argsort(spread)].reshape(3, -1).mean(axis=1)
+    assert thirds.min() > 0.8  # at worst 0.882 ± 0.016
+    halves = [covered(rule.predict_interval(X, predictions, 0.5), y) for rule in rules]
+    assert abs(np.mean(halves) - 0.5) < margin(1800, 3000, 0.5) + BIAS
 
 
 @pytest.mark.parametrize("errors", [norm, expon(-1)], ids=["normal", "skewed"])
@@ -39,31 +53,34 @@ def test_quantiles_are_near_the_true_ones(errors):
     rule, levels = StackedCobra().fit(*sample(2000, 0, errors)[:3]), [0.1, 0.5, 0.9]
     X, predictions, _, mean, spread = sample(500, 1)
     found = (rule.predict_quantiles(X, predictions, levels) - mean[:, None]) / spread[:, None]
-    assert np.median(np.abs(found - errors.ppf(levels)), axis=0).max() < 0.15
+    # at worst 0.124 ± 0.028
+    assert np.median(np.abs(found - errors.ppf(levels)), axis=0).max() < 0.27
 
 
-def test_few_rows_and_many_idle_inputs_do_not_shrink_the_coverage():
+@pytest.mark.slow
+def test_few_rows_and_many_irrelevant_inputs_do_not_shrink_the_coverage():
     shares = []
-    for seed in range(30):
-        rng = np.random.default_rng(seed)
+    for stream in range(30):
+        rng = generator(stream)
         X, predictions = rng.normal(size=(540, 20)), rng.normal(size=(540, 5))
         y = predictions[:, 0] + rng.normal(size=540)
         rule = StackedCobra().fit(X[:40], predictions[:40], y[:40])
         shares.append(covered(rule.predict_interval(X[40:], predictions[40:]), y[40:]).mean())
-    assert 0.88 < np.mean(shares) < 0.94
+    assert 0.89 < np.mean(shares) < 0.96  # 0.928 ± 0.006: few rows make it conservative
 
 
 @pytest.mark.parametrize("n_groups", [12, 100])
 def test_groups_give_intervals_for_new_groups(n_groups):
     shares = []
-    for seed in range(10):
-        rng = np.random.default_rng(seed)
+    for stream in range(10):
+        rng = generator(stream)
         groups = np.r_[np.arange(300) % n_groups, n_groups + np.arange(500)]
         X = rng.normal(size=(600, 3))[groups] + 0.01 * rng.normal(size=(800, 3))
         y = X[:, 0] + rng.normal(size=600)[groups] + 0.7 * rng.normal(size=800)
         rule = StackedCobra().fit(X[:300], X[:300, :1], y[:300], groups=groups[:300])
         shares.append(covered(rule.predict_interval(X[300:], X[300:, :1]), y[300:]).mean())
-    assert 0.87 < np.mean(shares) < 0.96
+    # A group counts as one row at worst.
+    assert abs(np.mean(shares) - 0.9) < margin(10 * n_groups, 10 * 500) + BIAS
 
 
 @each_rule
@@ -96,14 +113,12 @@ def test_units_change_nothing(scale):
     )
 
 
-def test_a_freak_outcome_hardly_widens_the_others_intervals():
+def test_an_outlier_hardly_widens_the_others_intervals():
     (X, predictions, y, *_), queries = sample(1000, 0), sample(300, 1)[:2]
     clean = np.diff(StackedCobra().fit(X, predictions, y).predict_interval(*queries)).mean()
     y[0] = 60
-    assert (
-        np.diff(StackedCobra().fit(X, predictions, y).predict_interval(*queries)).mean()
-        < 1.15 * clean
-    )
+    width = np.diff(StackedCobra().fit(X, predictions, y).predict_interval(*queries)).mean()
+    assert width / clean < 1.2  # 1.02 ± 0.033
 
 
 def test_a_constant_outcome_gives_a_point():
@@ -115,7 +130,7 @@ def test_a_constant_outcome_gives_a_point():
 @each_rule
 @pytest.mark.parametrize("zeros", [0, 0.7])
 def test_an_outcome_that_is_never_negative_gets_nothing_negative(make, zeros):
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(1400, 2))
     y = np.exp(X[:, 0] + 0.5 * rng.normal(size=1400)) * (rng.random(1400) >= zeros)
     predictions = (1 - zeros) * (1.9 + 1.9 * X[:, :1])
@@ -123,7 +138,7 @@ def test_an_outcome_that_is_never_negative_gets_nothing_negative(make, zeros):
     assert rule.predict(X, predictions).min() >= 0
     ends = rule.predict_interval(X[400:], predictions[400:])
     assert ends.min() >= 0
-    assert covered(ends, y[400:]).mean() > 0.85
+    assert covered(ends, y[400:]).mean() > 0.76  # at worst 0.90 ± 0.028
     lowest = X[:, 0].argmin()
     votes = rule.explain(pd.Series(X[lowest]), predictions[lowest])
     total = votes.baseline + votes.contributions.sum()

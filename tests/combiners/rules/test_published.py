@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from seeds import generator
 
 from concordant.combiners import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
 
@@ -15,12 +16,13 @@ KERNELS = {
     "triangular": lambda t: max(1 - t, 0) * (t < 1 - 1e-12),
 }
 KINDS = ["regression", "whole numbers", "2 labels", "4 labels", "2 shares", "3 shares"]
-SEEDS = range(3)
+# Each gives another problem, and a narrower bandwidth.
+STREAMS = [0, pytest.param(1, marks=pytest.mark.slow), pytest.param(2, marks=pytest.mark.slow)]
 
 
-def problem(kind, seed):
+def problem(kind, stream):
     """Return X, predictions and y for 40 stored rows, then X and predictions for 15 queries."""
-    rng = np.random.default_rng(seed)
+    rng = generator(stream)
     d, p = rng.integers(1, 4), rng.integers(1, 6)
     X = rng.normal(size=(55, d))
     if kind == "regression":
@@ -74,12 +76,12 @@ def check(rule, stored, queries, weight, distance):
         assert_array_equal(rule.predict(*queries), np.unique(y)[np.round(expected, 11).argmax(1)])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("alpha", [3.0, 0.7, np.inf])
-def test_mixcobra_and_kernel_cobra(alpha, kernel, kind, seed):
-    beta = (3.0, 1.0, 0.6)[seed]
+def test_mixcobra_and_kernel_cobra(alpha, kernel, kind, stream):
+    beta = (3.0, 1.0, 0.6)[stream]
 
     def distance(query, row):
         inputs = sum((query[0] - row[0]) ** 2) / alpha**2
@@ -89,15 +91,17 @@ def test_mixcobra_and_kernel_cobra(alpha, kernel, kind, seed):
     if alpha == np.inf:
         rules.append(KernelCobra(beta, kernel, standardize=False))
     for rule in rules:
-        check(rule, *problem(kind, seed), lambda *pair: KERNELS[kernel](distance(*pair)), distance)
+        check(
+            rule, *problem(kind, stream), lambda *pair: KERNELS[kernel](distance(*pair)), distance
+        )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("quorum", [1.0, 0.6, 0.2])
-def test_cobra(quorum, kernel, kind, seed):
-    epsilon = (1.0, 0.3, 0.1)[seed]
+def test_cobra(quorum, kernel, kind, stream):
+    epsilon = (1.0, 0.3, 0.1)[stream]
 
     def agreeing(query, row, tolerance):
         return np.mean([gap(a, b) <= tolerance for a, b in zip(query[1], row[1], strict=True)])
@@ -110,10 +114,12 @@ def test_cobra(quorum, kernel, kind, seed):
             return float(agreeing(query, row, epsilon) >= quorum)
         return KERNELS[kernel](distance(query, row) / epsilon)
 
-    check(Cobra(epsilon, quorum, kernel, standardize=False), *problem(kind, seed), weight, distance)
+    check(
+        Cobra(epsilon, quorum, kernel, standardize=False), *problem(kind, stream), weight, distance
+    )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("stream", STREAMS)
 @pytest.mark.parametrize("kind", KINDS[2:])
 class TestVotes:
     @staticmethod
@@ -121,24 +127,24 @@ class TestVotes:
         return disagreements(query[1], row[1])
 
     @pytest.mark.parametrize("quorum", [1.0, 0.75, 0.4])
-    def test_exact(self, quorum, kind, seed):
+    def test_exact(self, quorum, kind, stream):
         def weight(query, row):
             return float(len(row[1]) - self.distance(query, row) >= quorum * len(row[1]))
 
-        check(ExactVote(quorum), *problem(kind, seed), weight, self.distance)
+        check(ExactVote(quorum), *problem(kind, stream), weight, self.distance)
 
     @pytest.mark.parametrize("kernel", KERNELS)
-    def test_kernel(self, kernel, kind, seed):
-        h = (2.0, 1.0, 0.5)[seed]
+    def test_kernel(self, kernel, kind, stream):
+        h = (2.0, 1.0, 0.5)[stream]
 
         def weight(query, row):
             return KERNELS[kernel](self.distance(query, row) / h)
 
-        check(KernelVote(h, kernel), *problem(kind, seed), weight, self.distance)
+        check(KernelVote(h, kernel), *problem(kind, stream), weight, self.distance)
 
 
 def test_standardize_divides_by_standard_deviations():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X, predictions = rng.uniform(size=(60, 3)) * [1, 50, 1e-4], rng.uniform(size=(60, 2)) * [3, 9]
     y = rng.uniform(size=60)
     scaled = X / X.std(axis=0), predictions / predictions.std(axis=0)

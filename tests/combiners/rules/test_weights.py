@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from seeds import generator
 
 from concordant.combiners import Cobra, ExactVote, KernelCobra, MixCobra, StackedCobra
 
-RNG = np.random.default_rng(0)
+RNG = generator()
 X = RNG.uniform(-1, 1, size=(600, 2))
 PREDICTIONS = X[:, :1] + 0.1 * RNG.normal(size=(600, 2))
 Y = X[:, 0] + np.sin(3 * X[:, 1]) + 0.2 * RNG.normal(size=600)
@@ -46,16 +47,18 @@ def test_predictions_and_intervals_follow_the_heavy_rows(make):
     rule = make().fit(
         X[:400], PREDICTIONS[:400], spoilt[:400], sample_weight=np.where(light, 1e-4, 1)[:400]
     )
+    # at worst 0.058 ± 0.006
     assert np.mean((rule.predict(X[400:], PREDICTIONS[400:]) - Y[400:]) ** 2) < 0.1
     low, high = rule.predict_interval(X[400:], PREDICTIONS[400:]).T
-    assert np.mean((low < Y[400:]) & (Y[400:] < high)) > 0.83
-    assert np.mean(high - low) < 1.2
+    assert np.mean((low < Y[400:]) & (Y[400:] < high)) > 0.72  # 0.91 ± 0.037
+    assert np.mean(high - low) < 1.35  # at worst 0.89 ± 0.087
 
 
 def test_weights_set_the_base_rate_of_the_classes():
     labels, flat = np.arange(600) % 2, np.full((600, 1, 2), 0.5)
-    rule = StackedCobra().fit(X, flat, labels, sample_weight=1 + 3 * labels)
-    assert_allclose(rule.predict_proba(X, flat)[:, 1].mean(), 0.8, atol=0.01)
+    rule = StackedCobra().fit(0 * X, flat, labels, sample_weight=1 + 3 * labels)
+    assert_allclose(rule.predict_proba(0 * X, flat)[:, 1], 0.8, atol=1e-6)
+    assert abs(rule.predict_proba(X, flat)[:, 1].mean() - 0.8) < 1e-6
 
 
 @pytest.mark.parametrize("bad", [-COUNTS, 0 * COUNTS, COUNTS[1:], COUNTS * np.nan, ["a"] * 600])
