@@ -128,14 +128,15 @@ def test_sorted_rows_repeated_rows_and_an_outlier_do_little_harm(template):
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [-1, 1], [1, 2], [3, 10, 40]])
 def test_only_classes_that_exist_come_back(class_rule, labels):
-    X, predictions, y = sample(120)
+    X, predictions, _ = sample(120)
+    y = 2 * X[:, 0]
     cuts, labels = np.linspace(-2, 2, len(labels) + 1)[1:-1], np.array(labels)
     predictions, y = labels[np.digitize(predictions, cuts)], labels[np.digitize(y, cuts)]
     found = class_rule.fit(X, predictions, y).predict(X + 0.01, predictions)
     assert found.dtype == labels.dtype
     assert set(found) == set(labels)
-    # at worst 0.83 ± 0.025 for two classes, and 0.655 ± 0.043 for three
-    assert np.mean(found == y) > (0.65 if len(labels) == 2 else 0.44)
+    # One base estimator is right in at least 0.92 of the rows, with a binomial error of 0.025.
+    assert np.mean(found == y) > 0.8
     assert_allclose(class_rule.predict_proba(X * 1e6, predictions).sum(axis=1), 1)
 
 
