@@ -1,9 +1,12 @@
 import os
+import sys
 
 import pytest
 
 # The tests already fill the cores, so further threads only spin. Child processes inherit this.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Figures open no windows.
+os.environ["MPLBACKEND"] = "agg"
 
 
 def pytest_addoption(parser):
@@ -16,11 +19,9 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True)
 def close_figures():
-    import matplotlib.pyplot as plt  # It loads NumPy, which must see the settings above.
-
-    plt.switch_backend("agg")
     yield
-    plt.close("all")
+    if plt := sys.modules.get("matplotlib.pyplot"):
+        plt.close("all")
 
 
 def pytest_collection_modifyitems(items):

@@ -5,30 +5,36 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from seeds import generator
 from small_fits import quick
-from truth import sorted_risk
+from tolerance import chain_mean
+from truth import BATCHES, rounded_risk, weighted_mean
 
 from concordant.models._moves.walker import Walker
 
 
-def enumerate_blocks(terms, positive, y, temperature, mass, df=None, draws=20_000):
-    """Return the inclusion probabilities and the mean risk.
+def enumerate_blocks(terms, positive, y, temperature, mass, df=None, *, draws):
+    """Estimate the inclusion probabilities and the mean risk.
 
     Block j has the terms `terms[j]`, a column each; the first `positive[j]` coefficients have a
     prior on the positive half-line.
     """
-    rng, parts = np.random.default_rng(0), []
-    for block, count in zip(terms, positive, strict=True):
-        theta = rng.normal(size=(draws, block.shape[1]))
-        if df:
-            theta /= np.sqrt(rng.chisquare(df, (draws, 1)) / df)
-        theta[:, :count] = abs(theta[:, :count])
-        parts.append((theta @ block.T).round(9))
+    rng, size = generator(1000), draws // BATCHES
     models = np.array(list(itertools.product((0, 1), repeat=len(terms))))
-    risk = np.array([sorted_risk(sum(map(np.multiply, m, parts)), y) for m in models])
-    weight = softmax(np.log([mass(tuple(m)) for m in models])[:, None] - temperature * risk)
-    return weight.sum(axis=1) @ models, np.sum(weight * risk)
+    prior = np.array([mass(tuple(m)) for m in models])
+    weights, risks = np.empty((BATCHES, len(models))), np.empty(BATCHES)
+    for batch in range(BATCHES):
+        parts = []
+        for block, count in zip(terms, positive, strict=True):
+            theta = rng.normal(size=(size, block.shape[1]))
+            if df:
+                theta /= np.sqrt(rng.chisquare(df, (size, 1)) / df)
+            theta[:, :count] = abs(theta[:, :count])
+            parts.append(theta @ block.T)
+        risk = rounded_risk(np.tensordot(models, parts, 1), y)
+        weight = prior[:, None] * np.exp(-temperature * risk)
+        weights[batch], risks[batch] = weight.sum(axis=1), np.sum(weight * risk)
+    return tuple(weighted_mean(x, weights.sum(axis=1)) for x in (weights @ models, risks))
 
 
 def terms_of(problem):
@@ -37,18 +43,25 @@ def terms_of(problem):
     return [problem.basis.at_levels(j)[2][own] for j, own in enumerate(codes)]
 
 
-def walk(problem, draws, **work):
-    """Return a chain's inclusion probabilities and mean risk."""
-    walker = Walker(problem.target, np.random.default_rng(0))
+def run_chain(problem, draws, **work):
+    """Estimate the inclusion probabilities and the mean risk from one chain."""
+    walker = Walker(problem.target, generator())
     walker.warm_up(100)
     walker.work = walker.work._replace(**work)
-    found = np.mean([np.r_[walker.draw()[0], walker.included] for _ in range(draws)], axis=0)
-    return found[1:], found[0] * problem.response.outcome.risk_per_pair
+    included, pairs = np.empty((draws, walker.included.size), dtype=bool), np.empty(draws)
+    for i in range(draws):
+        pairs[i] = walker.draw()[0]
+        included[i] = walker.included
+    return chain_mean(included), chain_mean(pairs * problem.response.outcome.risk_per_pair)
 
 
 @cache
 def paired():
-    """A ranker with two true pairs and a false one. Tests must not change it."""
+    """A ranker with two true pairs and a false one. Tests must not change it.
+
+    The table is a constant, since the tests of the displays need a pair that stays doubtful. The
+    chains follow ``--seed``.
+    """
     rng, n = np.random.default_rng(0), 500
     X = pd.DataFrame({"dose": rng.uniform(0, 10, n), "age": rng.integers(20, 80, n)}, dtype=float)
     X["site"], grade = rng.choice(["north", "$b_$", "south"], n), rng.choice([0, 1, 3, 4], n)

@@ -4,6 +4,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
+from seeds import generator, seed
+from tolerance import chain_mean
 
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab
@@ -18,15 +21,48 @@ def problem_of(X, y, *choices, groups=None, sample_weight=None, strata=None, **n
     return build_problem(read_sample(X, y, infer_scale, **rows), Choices(*choices, **named))
 
 
+def assert_same_choices(problem, other):
+    """Assert that the automatic rules chose the same, up to the rounding of their results.
+
+    They keep three digits of sums in single precision, so now and then the third digit differs.
+    """
+
+    def figures(x):
+        prior, dictionary = x.prior, x.dictionary
+        return x.inverse_temperature, prior.expected_size, prior.slab_df, dictionary.decay
+
+    assert figures(problem) == pytest.approx(figures(other), rel=0.011)
+    assert problem.dictionary.degree == other.dictionary.degree
+
+
 def quick(**changes):
     settings = {"prior": SpikeSlab(0.5), "inverse_temperature": 600, "draws": 60, "tune": 30}
-    return GibbsRanker(**settings | {"chains": 2, "random_state": 0} | changes, progressbar=False)
+    return GibbsRanker(
+        **settings | {"chains": 2, "random_state": seed()} | changes, progressbar=False
+    )
+
+
+def indicators(ranker, names):
+    """Return which of these covariates each draw includes. `idata_` has only the leading ones."""
+    exact, inclusion = ranker.idata_["exact"], ranker.inclusion_[names]
+    included = np.tile(inclusion == 1, (exact["risk"].size, 1))
+    for j, (name, share) in enumerate(inclusion.items()):
+        if 0 < share < 1:
+            included[:, j] = exact["included"].sel(doubtful=name).values.ravel()
+    np.testing.assert_allclose(included.mean(axis=0), inclusion)
+    return included
+
+
+def estimates(ranker):
+    """Return a ranker's inclusion probabilities and mean risk, with their Monte Carlo errors."""
+    included, risk = indicators(ranker, ranker.inclusion_.index), ranker.idata_["exact"]["risk"]
+    return chain_mean(included), chain_mean(risk.values.ravel())
 
 
 @cache
 def mixed():
     """A ranker of a table with every kind of column, where the first label ranks high."""
-    rng, n = np.random.default_rng(0), 300
+    rng, n = generator(), 400
     X = pd.DataFrame(
         {
             ODD: rng.uniform(100, 200, n),
@@ -41,14 +77,14 @@ def mixed():
     )
     score = -X[ODD] / 20 + 5 * X["bowl"] ** 2 + 3 * (X["site"] == "c")
     score += (X["seen"] - X["seen"].min()).dt.days / 250 + X["stay"].dt.days / 10
-    y = np.where(score + rng.logistic(size=n) / 2 > score.median(), "<ill>", "well")
+    y = np.where(score + rng.logistic(size=n) / 4 > score.median(), "<ill>", "well")
     X.iloc[:20, 1], X.iloc[15:30, 3] = np.nan, pd.NaT
     return quick(pos_label="<ill>").fit(X, y), X, y
 
 
 @cache
 def plain(n=80, d=4):
-    X = np.random.default_rng(1).normal(size=(n, d))
+    X = generator(1).normal(size=(n, d))
     return X, X[:, 0] + X[:, 1] > 0
 
 

@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from seeds import generator
 
 from concordant._cautions import warn_if_misaligned, warn_if_outside
 from concordant._table import read_table
@@ -43,8 +44,8 @@ def test_other_indexes_are_matched_by_position_in_silence(index):
     assert not messages(warn_if_misaligned, X.to_numpy(), y=index)
 
 
-def cases(n_rows, seed):
-    rng = np.random.default_rng(seed)
+def cases(n_rows, stream):
+    rng = generator(stream)
     return pd.DataFrame(
         {
             "rate": rng.uniform(5, 30, n_rows),
@@ -81,4 +82,4 @@ def test_most_means_most_of_the_values_present(inside, outside, missing, expecte
 
 
 def test_batches_from_the_training_population_are_silent():
-    assert not any(warned(cases(20, seed)) for seed in range(50))
+    assert not any(warned(cases(20, stream)) for stream in range(50))

@@ -4,6 +4,7 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
+from seeds import generator
 
 from concordant._clusters import assign_folds, find_clusters
 
@@ -42,9 +43,9 @@ def discrete_tables(rng, n):
     yield np.c_[dose % 5, (dose % 5) ** 2], dose % 5 > 2
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_copies_are_one_unit(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("stream", range(3))
+def test_copies_are_one_cluster(stream):
+    rng = generator(stream)
     for X, y in samples(rng):
         once = np.arange(len(X))
         assert np.array_equal(find_clusters(X, y), once)
@@ -55,12 +56,12 @@ def test_copies_are_one_unit(seed):
 
 @pytest.mark.parametrize("n", [100, 400, 3000])
 def test_independent_rows_that_coincide_stay_apart(n):
-    for X, y in discrete_tables(np.random.default_rng(n), n):
+    for X, y in discrete_tables(generator(n), n):
         assert find_clusters(X, y).max() + 1 >= 0.9 * n
 
 
 def test_the_order_of_rows_and_columns_does_not_matter():
-    rng = np.random.default_rng(0)
+    rng = generator()
     for X, y in [*samples(rng), *discrete_tables(rng, 200)]:
         rows = rng.choice(200, 300)
         X, y, order = X[rows], y[rows], rng.permutation(300)
@@ -69,13 +70,13 @@ def test_the_order_of_rows_and_columns_does_not_matter():
 
 def test_zeros_and_gaps_are_equal_whatever_their_bits():
     X = np.c_[np.arange(30.0), np.zeros(30), np.full(30, np.nan)]
-    units = find_clusters(np.r_[X, X * [1, -1, 1], np.c_[X[:, :2], -X[:, 2]]], np.arange(90) % 2)
-    assert np.array_equal(units, np.tile(np.arange(30), 3))
+    clusters = find_clusters(np.r_[X, X * [1, -1, 1], np.c_[X[:, :2], -X[:, 2]]], np.arange(90) % 2)
+    assert np.array_equal(clusters, np.tile(np.arange(30), 3))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_copies_join_the_groups_that_they_lie_in(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("stream", range(5))
+def test_copies_join_the_groups_that_they_lie_in(stream):
+    rng = generator(stream)
     rows, groups = rng.choice(400, 300), rng.choice(200, 300)
     X = rng.normal(size=(400, 3))[rows]
     links = coo_array((np.ones(300), (rows, 400 + groups)), shape=(600, 600))
@@ -107,22 +108,22 @@ def test_bad_labels_are_refused(gap):
             find_clusters(np.eye(3), np.arange(3), groups)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_folds_keep_units_whole_and_strata_even(seed):
-    rng = np.random.default_rng(seed)
-    strata = rng.choice(3, 500, p=[0.9, 0.08, 0.02])
+@pytest.mark.parametrize("stream", range(5))
+def test_folds_keep_clusters_whole_and_strata_even(stream):
+    rng = generator(stream)
+    strata = rng.permutation(np.repeat([0, 1, 2], [449, 39, 12]))
     counts = pd.crosstab(assign_folds(np.arange(500), strata, 5, rng), strata)
     assert (counts.max() - counts.min()).max() <= 1
     assert np.ptp(counts.sum(axis=1)) <= 1
 
-    units = 3 * rng.choice(120, 500)
+    clusters = 3 * rng.choice(120, 500)
     for by in (strata, None):
-        folds = assign_folds(units, by, 5, rng)
-        assert len(set(zip(units, folds, strict=True))) == len(set(units))
+        folds = assign_folds(clusters, by, 5, rng)
+        assert len(set(zip(clusters, folds, strict=True))) == len(set(clusters))
         assert np.ptp(np.bincount(folds)) <= 15
-    assert len(set(assign_folds(units, strata, 3, rng)[strata == 2])) == 3
+    assert len(set(assign_folds(clusters, strata, 3, rng)[strata == 2])) == 3
 
 
-def test_too_few_units_are_refused():
+def test_too_few_clusters_are_refused():
     with pytest.raises(ValueError, match="5 folds need at least 5 independent rows or groups"):
-        assign_folds(np.arange(40) % 4, None, 5, np.random.default_rng(0))
+        assign_folds(np.arange(40) % 4, None, 5, generator())

@@ -53,6 +53,7 @@ def file_name(page):
 
 
 # pytest's --doctest-modules would import the folders by their bare names.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [name for name in MODULES if ">>>" in read(Path(import_module(name).__file__))],
@@ -63,6 +64,7 @@ def test_docstring_examples(name):
     assert not failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=file_name)
 def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)

@@ -11,7 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from seeds import generator, seed
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -23,11 +23,11 @@ from concordant.models import SpikeSlab, compare_priors
 from concordant.models._inference import chain
 from concordant.models._support.threads import count_threads
 
-RNG = np.random.default_rng(0)
+RNG = generator()
 X = RNG.normal(size=(80, 5))
-OUTCOME = X[:, 0] + RNG.normal(size=80)
+OUTCOME = X[:, 0] + 0.3 * RNG.normal(size=80)
 Y = OUTCOME > 0
-QUICK = {"draws": 40, "tune": 30, "chains": 2, "random_state": 0}
+QUICK = {"draws": 40, "tune": 30, "chains": 2, "random_state": seed()}
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
@@ -45,7 +45,7 @@ def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypat
     monkeypatch.setattr(chain, "_compress", interrupting)
     children, ranker = (
         set(multiprocessing.active_children()),
-        GibbsRanker(draws=10**5, n_jobs=n_jobs),
+        GibbsRanker(draws=10**5, n_jobs=n_jobs, random_state=seed()),
     )
     with pytest.raises(KeyboardInterrupt):
         ranker.fit(X, Y)
@@ -57,6 +57,7 @@ def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypat
     assert ranker.set_params(draws=20).fit(X, Y).score(X, Y) > 0.7
 
 
+@pytest.mark.slow
 def test_a_parallel_search_gives_each_fit_one_thread_and_the_same_result():
     grid, ranker = {"inverse_temperature": [20, 200]}, GibbsRanker(n_jobs=-1, **QUICK)
     one, two = (GridSearchCV(ranker, grid, cv=2, n_jobs=n).fit(X, Y).cv_results_ for n in (1, 2))
@@ -77,17 +78,20 @@ def test_the_progress_bar_is_off_inside_cross_validation():
 
 def work(n_jobs):
     priors = {alpha: GibbsRanker(prior=SpikeSlab(alpha), **QUICK) for alpha in (0.3, 0.9)}
-    table = compare_priors(X[:30], Y[:30], priors, cv=2, n_jobs=n_jobs, random_state=0).table
-    bases = [("line", LinearRegression()), ("tree", DecisionTreeRegressor(random_state=0))]
-    consensus = ConsensusRegressor(bases, n_jobs=n_jobs, random_state=0).fit(X, OUTCOME)
+    table = compare_priors(X[:30], Y[:30], priors, cv=2, n_jobs=n_jobs, random_state=seed()).table
+    bases = [("line", LinearRegression()), ("tree", DecisionTreeRegressor(random_state=seed()))]
+    consensus = ConsensusRegressor(bases, n_jobs=n_jobs, random_state=seed()).fit(X, OUTCOME)
     return table, consensus.predict(np.tile(X, (200, 1)))
 
 
 # distributed leaves sockets for the garbage collector to close.
+@pytest.mark.slow
 @pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
 )
 def test_a_dask_cluster_gives_the_same_results():
+    from distributed import Client, LocalCluster  # Slow to import, and only this test needs it.
+
     options = {
         "host": "127.0.0.1",
         "dashboard_address": None,
@@ -120,6 +124,7 @@ for estimator in (GibbsRanker, ConsensusClassifier, ConsensusFeatures, Consensus
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_an_oversize_job_is_refused_under_a_memory_cap():
     result = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)

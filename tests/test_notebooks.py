@@ -38,6 +38,7 @@ def complaints(notebook):
     ]
 
 
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_without_an_error_or_a_warning(path):
     assert complaints(execute(path)) == []
@@ -57,6 +58,7 @@ def test_its_saved_outputs_are_whole_clean_and_small(path):
     assert path.stat().st_size < MOST_BYTES
 
 
+@pytest.mark.slow
 def test_the_quickstart_ranks_held_out_patients(capsys):
     found = runpy.run_path(str(ROOT / "notebooks" / "quickstart.py"))
     assert found["ranker"].score(found["X_test"], found["y_test"]) > 0.8

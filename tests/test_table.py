@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from seeds import generator
 
 from concordant._table import ReadTable, Schema, read_table, row_index, table_shape, take_rows
 
@@ -102,9 +103,9 @@ def test_missing_columns_of_any_dtype(dtype, n_rows):
     assert np.isnan(schema.read(pd.DataFrame(CELLS))).all()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_random_tables_match_a_plain_encoding(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("stream", range(5))
+def test_random_tables_match_a_plain_encoding(stream):
+    rng = generator(stream)
     n_rows = rng.integers(20, 120)
     cells, expected = {}, []
     for j in range(12):

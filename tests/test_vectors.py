@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from seeds import generator
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import estimator_checks
 
@@ -86,7 +87,7 @@ def test_strata_of_any_type(labels, container, repeats):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_rows_share_a_stratum_if_they_agree_in_every_column(frame):
-    rng = np.random.default_rng(0)
+    rng = generator()
     site, batch = rng.choice(list("abc"), 60), rng.integers(20, size=60)
     codes = read_strata(frame({"site": site, "batch": batch}), 60)
     assert_array_equal(codes[:, None] == codes, (site[:, None] == site) & (batch[:, None] == batch))

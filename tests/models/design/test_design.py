@@ -6,13 +6,13 @@ import pytest
 from numpy.polynomial.legendre import Legendre as Polynomial
 from scipy.interpolate import BSpline
 from scipy.stats import rankdata
+from seeds import generator
 from small_fits import problem_of
 
 from concordant.models import BSplines, Legendre, SpikeSlab, Trigonometric
 from concordant.models._design.score import additive_score
 
-RNG = np.random.default_rng(0)
-SKEWED = RNG.lognormal(size=120)
+SKEWED = generator().lognormal(size=120)
 NAMES = ["auto", "legendre", "linear", "trigonometric", "paper", "bspline"]
 
 
@@ -61,9 +61,9 @@ def test_a_users_functions_see_raw_values_even_new_ones():
 
 
 @pytest.mark.parametrize("dictionary", [*NAMES, [np.sin, np.abs]])
-@pytest.mark.parametrize("seed", range(4))
-def test_the_sampler_and_prediction_use_the_same_terms(dictionary, seed):
-    rng, n = np.random.default_rng(seed), 70
+@pytest.mark.parametrize("stream", range(4))
+def test_the_sampler_and_prediction_use_the_same_terms(dictionary, stream):
+    rng, n = generator(stream), 70
     X = pd.DataFrame(
         {
             "plain": rng.normal(size=n),
@@ -96,7 +96,7 @@ def test_values_outside_the_training_data_follow_the_documented_rules():
 
 
 def test_many_distinct_values_share_levels_but_a_common_one_keeps_its_own():
-    x = RNG.normal(size=6000)
+    x = generator(1).normal(size=6000)
     x[:2000], x[-50:] = 0.3, np.nan
     problem = problem_of(x[:, None], np.arange(6000) % 2, "auto", SpikeSlab(), 1.0)
     knots, share, _ = problem.basis.at_levels(0)
@@ -109,7 +109,7 @@ def test_many_distinct_values_share_levels_but_a_common_one_keeps_its_own():
 @pytest.mark.parametrize("common", [0.0, np.nan])
 @pytest.mark.parametrize("distinct", [1023, 1100, 5000])
 def test_a_mostly_zero_or_missing_column_keeps_its_shape(common, distinct):
-    x = np.r_[np.full(100_000 - distinct, common), RNG.lognormal(size=distinct)]
+    x = np.r_[np.full(100_000 - distinct, common), generator(1).lognormal(size=distinct)]
     knots = problem_of(x[:, None], np.arange(x.size) % 2, "linear", SpikeSlab(), 1.0).basis.knots
     assert 500 < knots.size < 1030
     assert (np.nanmin(knots), np.nanmax(knots)) == (np.nanmin(x), np.nanmax(x))

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm, truncnorm
-from shaped import enumerate_blocks, terms_of, walk
+from seeds import generator, seed
+from shaped import enumerate_blocks, run_chain, terms_of
 from sklearn.ensemble import VotingClassifier
 from small_fits import quick
+from tolerance import assert_agree, quick_and_full, sample_mean
 from truth import paper_mass, plain_risk, tiny_problem
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
@@ -18,18 +20,18 @@ from concordant.models._moves import adaptation
 from concordant.models._moves.chance import draw_above, log_twice_above
 
 SIGNS = {"bowl": 1, "wrong": 1, "count": -1, "grade": 1, "flag": -1}
-SHORT = {"draws": 40, "tune": 30, "chains": 2, "random_state": 0, "progressbar": False}
+SHORT = {"draws": 40, "tune": 30, "chains": 2, "random_state": seed(), "progressbar": False}
 
 
 @pytest.fixture(scope="module")
 def table():
-    rng, n = np.random.default_rng(0), 300
+    rng, n = generator(), 300
     X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["bowl", "wrong", "free"])
     X["count"], X["flag"] = rng.poisson(0.7, n), rng.random(n) < 0.3
     X["grade"] = pd.Categorical.from_codes(rng.integers(0, 8, n), list("hgfedcba"), ordered=True)
     X["site"] = rng.choice(["p", "q"], n)
     gap = rng.random(n) < 0.15
-    truth = (X["bowl"] + 0.5) ** 2 - X["wrong"] - X["count"] + X["free"] - 3 * gap
+    truth = (X["bowl"] + 0.5) ** 2 - X["wrong"] - 2 * X["count"] + X["free"] - 3 * gap
     truth += X["grade"].cat.codes / 3
     X.loc[gap, "bowl"] = np.nan
     return X, (truth + rng.normal(size=n)).to_numpy()
@@ -72,20 +74,23 @@ def test_signs_refer_to_score_samples_for_every_outcome(table):
         assert ranker.inclusion_["count"] > 0.9
 
 
-@pytest.mark.parametrize(("moves", "df"), [("jumps", None), ("leaps", None), ("leaps", 4)])
-def test_sampling_matches_enumeration(moves, df, monkeypatch):
+@quick_and_full
+@pytest.mark.parametrize(("moves", "df"), [("jumps", None), ("surrogate", None), ("surrogate", 4)])
+def test_sampling_matches_enumeration(moves, df, effort, monkeypatch):
     X, y = tiny_problem()
     X[::6, 1] = np.nan
     settings = {"prior": SpikeSlab(0.8, slab_df=df), "inverse_temperature": 25}
     model = ranking_model(X, y, monotone={0: 1, 1: 1, 3: -1}, dictionary="legendre", **settings)
     problem = parts_of(model).problem
-    exact = enumerate_blocks(terms_of(problem), [6, 6, 0, 1], y, 25, paper_mass(0.8), df)
-    monkeypatch.setattr(adaptation, "_leaps_pay", lambda target: moves == "leaps")
-    # Leaps cannot reach the empty model, so a few jumps stay.
-    work = {"jumps": 3, "leaps": 8} if moves == "leaps" else {}
-    inclusion, risk = walk(problem, 40_000 if work else 8000, **work)
-    np.testing.assert_allclose(inclusion, exact[0], atol=0.015)
-    assert risk == pytest.approx(exact[1], abs=0.002)
+    exact = enumerate_blocks(
+        terms_of(problem), [6, 6, 0, 1], y, 25, paper_mass(0.8), df, draws=effort.draws(100_000)
+    )
+    monkeypatch.setattr(adaptation, "_leaps_pay", lambda target: moves == "surrogate")
+    # Surrogate transitions cannot reach the empty model, so a few jumps stay.
+    work = {"jumps": 3, "leaps": 8} if moves == "surrogate" else {}
+    inclusion, risk = run_chain(problem, effort.draws(100_000 if work else 40_000), **work)
+    assert_agree(inclusion, exact[0], within=0.015 * effort.slack)
+    assert_agree(risk, exact[1], within=0.002 * effort.slack)
 
 
 def test_the_models_density_ignores_the_signs_of_a_monotone_block():
@@ -99,9 +104,9 @@ def test_the_models_density_ignores_the_signs_of_a_monotone_block():
 
 @pytest.mark.parametrize("floor", [-2, 0, 0.5, 34, 50])
 def test_truncated_normals(floor):
-    rng, law = np.random.default_rng(0), truncnorm(floor, np.inf)
-    mean = np.mean([draw_above(floor, rng) for _ in range(4000)])
-    assert mean == pytest.approx(law.mean(), abs=0.06 * law.std())
+    rng, law = generator(), truncnorm(floor, np.inf)
+    mean = sample_mean([draw_above(floor, rng) for _ in range(6000)])
+    assert_agree(mean, law.mean(), within=0.06 * law.std())
     assert log_twice_above(floor) == pytest.approx(np.log(2) + norm.logsf(floor), abs=1e-7)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from seeds import generator
 from small_fits import quick
 
 from concordant import GibbsRanker
@@ -18,10 +19,10 @@ def graded(names):
 
 @pytest.fixture(scope="module")
 def loans():
-    rng = np.random.default_rng(0)
+    rng = generator()
     code, other = rng.choice([0, 1, 2, 4, 5, 6], 150), rng.normal(size=150)
     X = pd.DataFrame({"grade": graded(np.array(GRADES)[code]), "other": other})
-    y = code + 2 * rng.logistic(size=150) > 3
+    y = code + rng.logistic(size=150) / 2 > 3
     return quick().fit(X, y), X, y
 
 

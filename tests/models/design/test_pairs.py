@@ -5,8 +5,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from shaped import enumerate_blocks, paired, terms_of, walk
+from seeds import generator, seed
+from shaped import enumerate_blocks, paired, run_chain, terms_of
 from small_fits import quick
+from tolerance import assert_agree, quick_and_full
 from truth import paper_mass, plain_risk, tiny_problem
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
@@ -20,19 +22,22 @@ def problem_of(X, y, **choices):
     return parts_of(ranking_model(X, y, **FIXED | choices)).problem
 
 
-def test_sampling_matches_enumeration():
+@quick_and_full
+def test_sampling_matches_enumeration(effort):
     X, _ = tiny_problem(d=4)
     X, y = X[:, [0, 2, 3]], X[:, 0] * X[:, 2] + 0.2 * X[:, 1] > 0
     problem = problem_of(X, y, interactions=[(0, 1), (2, 0)])
     assert problem.names == ["x0", "x1", "x2", "x0:x1", "x2:x0"]
-    exact = enumerate_blocks(terms_of(problem), [0] * 5, y, 25, paper_mass(0.8))
-    inclusion, risk = walk(problem, 8000)
-    np.testing.assert_allclose(inclusion, exact[0], atol=0.015)
-    assert risk == pytest.approx(exact[1], abs=0.002)
+    exact = enumerate_blocks(
+        terms_of(problem), [0] * 5, y, 25, paper_mass(0.8), draws=effort.draws(100_000)
+    )
+    inclusion, risk = run_chain(problem, effort.draws(40_000))
+    assert_agree(inclusion, exact[0], within=0.015 * effort.slack)
+    assert_agree(risk, exact[1], within=0.002 * effort.slack)
 
 
 def test_a_pair_holds_nothing_that_the_main_effects_could():
-    rng = np.random.default_rng(0)
+    rng = generator()
     a = rng.integers(0, 9, 400)
     X = pd.DataFrame({"a": a, "b": a // 2 + rng.integers(0, 3, 400)}, dtype=float)
     X["c"] = np.where(rng.random(400) < a / 9, "p", rng.choice(["q", "r", None], 400))
@@ -77,10 +82,10 @@ def test_saving_and_pickling_keep_the_pairs(tmp_path):
 
 
 def test_every_outcome_finds_a_product():
-    X = np.random.default_rng(0).normal(size=(150, 3))
+    X = generator().normal(size=(150, 3))
     amount = X[:, 0] * X[:, 1]
     times = pd.DataFrame({"time": np.exp(-amount), "event": np.arange(150) % 4 > 0})
-    short = {"draws": 30, "tune": 30, "chains": 2, "random_state": 0, "progressbar": False}
+    short = {"draws": 30, "tune": 30, "chains": 2, "random_state": seed(), "progressbar": False}
     for kind, y in ((OrdinalRanker, amount), (SurvivalRanker, times)):
         assert kind(interactions=[(0, 1)], **short).fit(X, y).score(X, y) > 0.85
 

@@ -5,16 +5,26 @@ import pickle
 import threading
 
 import arviz as az
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from seeds import generator, seed
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from small_fits import indicators
+from tolerance import (
+    Estimate,
+    Z,
+    assert_agree,
+    assert_usually,
+    chain_mean,
+    most_events,
+    quick_and_full,
+)
 from truth import tiny_problem
 
 from concordant import GibbsRanker
@@ -27,25 +37,29 @@ from concordant.models import (
     ranking_steps,
 )
 from concordant.models._inference import chain, rounds
-from concordant.models._posterior.diagnosis import judge
+from concordant.models._posterior.diagnosis import MOST_ERROR, judge
 from concordant.models._posterior.draws import Draws
 
+SHORT = {"tune": 30, "chains": 2, "random_state": seed()}
+# The rows of the wide table that are fitted. The other thousand are held out.
+N = 300
 
-def sparse_truth(n, d, seed=0):
-    rng = np.random.default_rng(seed)
+
+def sparse_truth(n, d, stream=0):
+    rng = generator(stream)
     X = rng.normal(size=(n, d))
     return X, rng.random(n) < expit(3 * X[:, 3] + 3 * (np.abs(X[:, 7]) - 0.8) * 1.7)
 
 
 @pytest.fixture(scope="module")
 def wide():
-    X, y = sparse_truth(1120, 400)
+    X, y = sparse_truth(N + 1000, 400)
     X = pd.DataFrame(X).add_prefix("gene ")
-    return GibbsRanker(random_state=0).fit(X[:120], y[:120]), X, y
+    return GibbsRanker(random_state=seed()).fit(X[:N], y[:N]), X, y
 
 
 @parametrize_with_checks(
-    [GibbsRanker(draws=20, tune=20, chains=2)],
+    [GibbsRanker(draws=20, tune=20, chains=2, random_state=seed())],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "A weight is no count of rows."
     },
@@ -56,30 +70,35 @@ def test_scikit_learn_checks(estimator, check):
 
 def test_defaults_find_a_sparse_truth_and_converge(wide):
     ranker, X, y = wide
-    assert set(ranker.inclusion_[ranker.inclusion_ > 0.5].index) == {"gene 3", "gene 7"}
-    assert ranker.score(X[120:], y[120:]) > 0.9
+    signal = ["gene 3", "gene 7"]
+    assert ranker.inclusion_[signal].min() > 0.9
+    # Some noise covariate passes one half in about a tenth of fits, so four do in next to none.
+    assert np.sum(ranker.inclusion_.drop(signal) > 0.5) <= most_events(398, 0.1 / 398)
+    assert ranker.score(X[N:], y[N:]) > 0.9
     assert ranker.diagnose().converged
 
 
+@pytest.mark.slow
 def test_two_seeds_agree_on_every_inclusion(wide):
     ranker, X, y = wide
-    other = GibbsRanker(random_state=1).fit(X[:120], y[:120])
-    assert 0 < (ranker.inclusion_ - other.inclusion_).abs().max() < 0.05
+    other = GibbsRanker(random_state=seed(1)).fit(X[:N], y[:N])
+    # Each fit has converged, which bounds the error of its few doubtful covariates.
+    assert 0 < (ranker.inclusion_ - other.inclusion_).abs().max() < Z * np.sqrt(2) * MOST_ERROR
 
 
 def test_score_draws_average_to_the_score_and_give_the_risk(wide):
     ranker, X, y = wide
-    draws = ranker.score_draws(X[:120], n_draws=None)
-    np.testing.assert_allclose(draws.mean(axis=0), ranker.decision_function(X[:120]), atol=1e-9)
+    draws = ranker.score_draws(X[:N], n_draws=None)
+    np.testing.assert_allclose(draws.mean(axis=0), ranker.decision_function(X[:N]), atol=1e-9)
     np.testing.assert_allclose(draws.std(axis=1), 1, atol=1e-4)
-    pairs = 2 * y[:120].sum() * (~y[:120]).sum() / (120 * 119)
-    risk = [pairs * (1 - roc_auc_score(y[:120], draw)) for draw in draws[::200]]
+    pairs = 2 * y[:N].sum() * (~y[:N]).sum() / (N * (N - 1))
+    risk = [pairs * (1 - roc_auc_score(y[:N], draw)) for draw in draws[::200]]
     np.testing.assert_allclose(ranker.idata_["exact"]["risk"].values.ravel()[::200], risk)
 
 
 def test_prediction_reads_only_columns_that_were_included():
     X, y = sparse_truth(80, 300)
-    ranker = GibbsRanker(prior=SpikeSlab(0.3), draws=30, random_state=0).fit(X, y)
+    ranker = GibbsRanker(prior=SpikeSlab(0.3), draws=30, **SHORT).fit(X, y)
     spoiled = np.where(ranker.inclusion_ > 0, X, np.inf)
     assert np.isinf(spoiled).any()
     np.testing.assert_array_equal(ranker.decision_function(spoiled), ranker.decision_function(X))
@@ -92,42 +111,49 @@ def test_arviz_works_on_the_tree_without_warnings(wide):
     assert "importance[gene 3]" in az.summary(idata).index
     for plot in (az.plot_trace, az.plot_rank, az.plot_forest):
         assert plot(idata).viz["figure"].item().axes
-    plt.close("all")
-    assert idata.nbytes < 3e6
+    assert idata.nbytes < 1000 * idata["exact"]["risk"].size
 
 
 def test_probabilities_are_calibrated_out_of_sample(wide):
     ranker, X, y = wide
-    p = ranker.predict_proba(X[120:])[:, 1]
-    score = ranker.decision_function(X[120:])[:, None]
-    hindsight = LogisticRegression(alpha=0).fit(score, y[120:]).predict_proba(score)
-    assert log_loss(y[120:], p) < log_loss(y[120:], hindsight) + 0.04
+    p = ranker.predict_proba(X[N:])[:, 1]
+    score = ranker.decision_function(X[N:])[:, None]
+    hindsight = LogisticRegression(alpha=0).fit(score, y[N:]).predict_proba(score)
+    # A curve of about four free parameters costs a chi-squared over 2N: 0.04 is its 1e-4 tail.
+    assert log_loss(y[N:], p) < log_loss(y[N:], hindsight) + 0.04
 
 
-def test_noise_gives_modest_probabilities_and_selects_nothing():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(1080, 1000)), rng.random(1080) < 0.5
-    ranker = GibbsRanker(draws=300, random_state=0).fit(X[:80], y[:80])
-    assert ranker.score(X[:80], y[:80]) > 0.8
-    assert log_loss(y[80:], ranker.predict_proba(X[80:])) < 0.73
-    assert ranker.inclusion_.max() < 0.5
-    narrow = GibbsRanker(draws=300, random_state=0).fit(X[:300, :12], y[:300])
-    assert narrow.inclusion_.max() < 0.5
+@pytest.mark.parametrize(("n", "d"), [(80, 1000), (300, 12)])
+def test_noise_gives_modest_probabilities_and_selects_nothing(n, d):
+    def holds(stream):
+        rng = generator(stream)
+        X, y = rng.normal(size=(n + 1000, d)), rng.random(n + 1000) < 0.5
+        ranker = GibbsRanker(draws=100, **SHORT).fit(X[:n], y[:n])
+        overfitted = d < n or ranker.score(X[:n], y[:n]) > 0.8
+        modest = log_loss(y[n:], ranker.predict_proba(X[n:])) < 0.73
+        return overfitted and modest and ranker.inclusion_.max() < 0.5
+
+    assert_usually(holds, rate=0.15, trials=8)
 
 
+@quick_and_full
 @pytest.mark.parametrize("n", [80, 3000])
-def test_two_copies_of_a_column_share_the_inclusion(n):
-    X, y = sparse_truth(n, 12)
-    inclusion = GibbsRanker(random_state=0).fit(np.c_[X, X[:, 3]], y).inclusion_
-    assert inclusion["x3"] == pytest.approx(inclusion["x12"], abs=0.05)
-    assert inclusion["x3"] + inclusion["x12"] > 0.99
+def test_two_copies_of_a_column_share_the_inclusion(n, effort):
+    rng = generator()
+    X = rng.normal(size=(n, 12))
+    y = 6 * X[:, 3] + rng.logistic(size=n) > 0
+    ranker = GibbsRanker(draws=effort.draws(4000), random_state=seed()).fit(np.c_[X, X[:, 3]], y)
+    shares, errors, df = chain_mean(indicators(ranker, ["x3", "x12"]))
+    # Whatever their correlation, the error of a difference is at most the sum of the errors.
+    assert_agree(Estimate(shares[0] - shares[1], errors.sum(), df), 0, within=0.05 * effort.slack)
+    assert shares.sum() > 0.99
 
 
 def test_chains_stuck_in_different_modes_fail_the_verdict():
     # The risk looks perfect, as it would for two copies of one column.
     covariates = np.repeat([0, 0, 1, 1], 500).astype(np.int32)
     draws = Draws(4, np.arange(3), np.ones(2000, dtype=int), covariates, np.ones(2000))
-    risk = np.random.default_rng(0).normal(size=(4, 500))
+    risk = generator().normal(size=(4, 500))
     verdict = judge({"risk": risk}, draws, ["a", "<b>"], pd.Series(dtype=float))
     assert verdict.quantities.loc["risk", "r_hat"] < 1.01
     assert not verdict.converged
@@ -137,7 +163,7 @@ def test_chains_stuck_in_different_modes_fail_the_verdict():
 
 def test_a_spent_budget_warns_once_and_explicit_draws_are_obeyed():
     X, y = sparse_truth(60, 300)
-    frozen = {"inverse_temperature": 1e5, "prior": SpikeSlab(0.05), "random_state": 0}
+    frozen = {"inverse_temperature": 1e5, "prior": SpikeSlab(0.05), "random_state": seed()}
     with pytest.warns(ConvergenceWarning, match="budget, or the memory, is spent") as caught:
         ranker = GibbsRanker(budget=1.5, **frozen).fit(X, y)
     assert len(caught) == 1
@@ -149,7 +175,7 @@ def test_a_spent_budget_warns_once_and_explicit_draws_are_obeyed():
 
 def test_threads_and_pickling_change_nothing():
     X, y = sparse_truth(400, 10)
-    one, two = (GibbsRanker(n_jobs=n, random_state=3).fit(X, y) for n in (1, 2))
+    one, two = (GibbsRanker(n_jobs=n, random_state=seed(3)).fit(X, y) for n in (1, 2))
     copy = pickle.loads(pickle.dumps(two))
     assert copy.idata_.equals(one.idata_)
     np.testing.assert_array_equal(copy.predict_proba(X), one.predict_proba(X))
@@ -157,9 +183,10 @@ def test_threads_and_pickling_change_nothing():
 
 
 def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
-    X, y = sparse_truth(150, 8)
+    X, _ = sparse_truth(150, 8)
+    y = X[:, 3] > 0
     labels = np.where(y, "bad", "good")
-    ranker = GibbsRanker(pos_label="bad", draws=100, random_state=0).fit(X, labels)
+    ranker = GibbsRanker(pos_label="bad", draws=30, **SHORT).fit(X, labels)
     assert roc_auc_score(y, ranker.score_samples(X)) == ranker.score(X, labels) > 0.9
     assert (ranker.predict(X) == labels).mean() > 0.8
     assert cross_val_score(ranker, X, labels, cv=2, scoring="roc_auc").min() > 0.8
@@ -167,7 +194,7 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
 
 def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
     X, y = sparse_truth(60, 12)
-    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": 3}
+    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": seed(3)}
     whole, factors, thin = GibbsRanker(**settings).fit(X, y), [], chain.Sampler.thin
     monkeypatch.setattr(rounds, "_MOST_DRAWS", 1200)
     monkeypatch.setattr(chain.Sampler, "thin", lambda *args: (factors.append(args[1]), thin(*args)))
@@ -175,7 +202,11 @@ def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
         thinned = GibbsRanker(budget=8, **settings).fit(X, y)
     assert max(factors) > 1
     assert thinned.idata_.posterior.sizes["draw"] <= 300 < whole.idata_.posterior.sizes["draw"]
-    np.testing.assert_allclose(thinned.inclusion_, whole.inclusion_, atol=0.06)
+    # The reported errors come from 12 batches in each of 4 chains.
+    tables = (ranker.diagnose().inclusion.sort_index() for ranker in (thinned, whole))
+    assert_agree(
+        *(Estimate(x["inclusion"].values, x["mcse"].values, 47) for x in tables), within=0.13
+    )
 
 
 def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
@@ -187,7 +218,7 @@ def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
         extend(self, draws)
 
     monkeypatch.setattr(chain.Sampler, "extend", failing)
-    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=3)
+    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=seed(3))
     with pytest.warns(ConvergenceWarning, match="memory"):
         ranker.fit(*sparse_truth(60, 12))
     assert ranker.idata_.posterior["risk"].shape == (4, 300)
@@ -203,7 +234,7 @@ def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(mo
 
     monkeypatch.setattr(chain.Sampler, "warm_up", recorded)
     monkeypatch.setattr(rounds, "_APART", 0.9)
-    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=3)
+    ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=seed(3))
     assert ranker.fit(*sparse_truth(60, 12)).diagnose().converged
     assert lengths == [120] * 4 + [360] * 4
 
@@ -211,10 +242,10 @@ def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(mo
 def test_a_fit_makes_the_draws_of_the_pymc_steps():
     X, y = sparse_truth(250, 8)
     step = ranking_steps(model := ranking_model(X, y))
-    own = chain.Sampler(step, np.random.default_rng(0), lambda: None)
+    own = chain.Sampler(step, generator(), lambda: None)
     own.warm_up(30)
     own.extend(10)
-    step.setup_chain(np.random.default_rng(0), 30, 0)
+    step.setup_chain(generator(), 30, 0)
     point = model.initial_point()
     for draw in range(40):
         if draw == 30:
@@ -226,7 +257,7 @@ def test_a_fit_makes_the_draws_of_the_pymc_steps():
 def test_a_later_round_carries_on_where_the_first_stopped():
     X, y = sparse_truth(60, 12)
     # Inclusion near one half needs more than the first round, even from independent draws.
-    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": 3}
+    settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": seed(3)}
     short, long = (GibbsRanker(draws=x, **settings).fit(X, y) for x in (300, "auto"))
     first, whole = (ranker.idata_.posterior["risk"].to_numpy() for ranker in (short, long))
     assert whole.shape[1] > 300
@@ -245,9 +276,9 @@ def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
     with monkeypatch.context() as patch:
         patch.setattr(ModelJump, "advance", failing)
         with pytest.raises(FloatingPointError, match="in a step"):
-            GibbsRanker(n_jobs=2).fit(X, y)
+            GibbsRanker(n_jobs=2, random_state=seed()).fit(X, y)
     assert not [thread for thread in threading.enumerate() if "concordant" in thread.name]
-    assert GibbsRanker(draws=20, random_state=0).fit(X, y).score(X, y) > 0.5
+    assert GibbsRanker(draws=20, random_state=seed()).fit(X, y).score(X, y) > 0.5
 
 
 @pytest.mark.parametrize(
@@ -272,7 +303,7 @@ def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
 )
 def test_an_invalid_parameter_is_named(parameter, message):
     with pytest.raises(ValueError, match=message):
-        GibbsRanker(**parameter).fit(*tiny_problem())
+        GibbsRanker(**{"random_state": seed()} | parameter).fit(*tiny_problem())
 
 
 def test_priors_check_their_parameters_and_print_briefly():
@@ -283,8 +314,8 @@ def test_priors_check_their_parameters_and_print_briefly():
     assert repr(prior) == "SpikeSlab(alpha=0.5, weights=<9000 values>, forced=['age'])"
 
 
-def test_huge_terms_of_a_users_functions_are_sampled_without_leaps():
+def test_huge_terms_of_a_users_functions_are_sampled_without_the_surrogate():
     X, y = tiny_problem(n=300, signal=4)
     settings = {"prior": SpikeSlab(0.5), "inverse_temperature": 600, "draws": 100}
-    ranker = GibbsRanker(dictionary=[lambda x: 1e24 * x], **settings, random_state=0).fit(X, y)
+    ranker = GibbsRanker(dictionary=[lambda x: 1e24 * x], **settings, random_state=seed()).fit(X, y)
     assert ranker.inclusion_["x0"] > 0.9

@@ -1,27 +1,35 @@
 """Tables as users keep them, through the ranker and the functions built on it."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from seeds import generator, seed
 
 import concordant
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab, certify, compare_priors, ranking_model, temperature_path
 
-RNG = np.random.default_rng(0)
+RNG = generator()
 VALUES = RNG.integers(-40, 40, (90, 4)).astype(float)
 Y = VALUES[:, 0] + VALUES[:, 2] + RNG.normal(0, 15, 90) > 0
 TABLE = pd.DataFrame(VALUES, columns=["âge", "dose $/kg$", "<b>", "d d"])
 
 
-def fit(X, y=Y, **options):
-    return GibbsRanker(draws=40, tune=30, chains=2, random_state=0, **options).fit(X, y)
+def fit(X, y=Y, draws=10, **options):
+    return GibbsRanker(draws=draws, tune=20, chains=2, random_state=seed(), **options).fit(X, y)
 
 
 def scores(X, y=Y):
     return fit(X, y).decision_function(X)
+
+
+@cache
+def reference():
+    return fit(TABLE)
 
 
 def read_only(array):
@@ -50,20 +58,21 @@ SAME = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_every_form_of_a_table_gives_the_same_scores(form):
-    np.testing.assert_array_equal(scores(SAME[form]), scores(TABLE))
+    np.testing.assert_array_equal(scores(SAME[form]), reference().decision_function(TABLE))
 
 
 @pytest.mark.parametrize("labels", [("no", "yes"), (-1, 1), (1, 2), (0.0, 1.0)], ids=str)
 @pytest.mark.parametrize("container", [np.array, pd.Categorical, pl.Series])
 def test_labels_give_the_same_ranking_and_come_back_as_given(labels, container):
     ranker = fit(TABLE, container([labels[i] for i in Y.astype(int)]))
-    expected = scores(TABLE)
+    expected = reference().decision_function(TABLE)
     np.testing.assert_array_equal(ranker.decision_function(TABLE), expected)
     assert ranker.predict(TABLE).tolist() == [labels[int(s > 0)] for s in expected]
 
 
 def mixed():
-    site = np.where(Y, RNG.choice([10, 30], 90), RNG.choice([20, 40, 10], 90))
+    rng = generator(1)
+    site = np.where(Y, rng.choice([10, 30], 90), rng.choice([20, 40, 10], 90))
     return TABLE.assign(
         site=pd.Categorical(site),
         gaps=np.where(Y, np.nan, VALUES[:, 1]),
@@ -81,7 +90,7 @@ def test_one_row_scores_the_same_alone_and_inputs_are_untouched():
 
 def test_integer_codes_are_categories_and_gaps_carry_signal():
     X = mixed()
-    ranker = fit(X[["site", "d d"]], dictionary="linear")
+    ranker = fit(X[["site", "d d"]], dictionary="linear", draws=100)
     by_site = pd.Series(ranker.decision_function(X[["site", "d d"]])).groupby(X["site"]).mean()
     assert by_site[30] > by_site[10] > max(by_site[20], by_site[40])
     assert fit(X[["gaps"]]).score(X[["gaps"]], Y) == 1
@@ -95,9 +104,9 @@ def test_unseen_values_score_finitely():
 
 @pytest.mark.parametrize("n_positive", [5, 500])
 def test_a_separating_column_is_found_in_sorted_rows_under_defaults(n_positive):
-    X, y = np.random.default_rng(1).normal(size=(1000, 6)), np.arange(1000) < n_positive
+    X, y = generator(1).normal(size=(1000, 6)), np.arange(1000) < n_positive
     X[y, 4] += 10
-    ranker = GibbsRanker(random_state=0).fit(X, y)
+    ranker = GibbsRanker(random_state=seed()).fit(X, y)
     assert ranker.inclusion_.idxmax() == "x4"
     assert ranker.inclusion_["x4"] > 0.95
     assert ranker.score(X, y) == 1
@@ -106,7 +115,8 @@ def test_a_separating_column_is_found_in_sorted_rows_under_defaults(n_positive):
 
 def test_the_smallest_tables_fit():
     assert (
-        GibbsRanker(random_state=0).fit([[0.0], [1.0]], [0, 1]).score([[0.0], [1.0]], [0, 1]) == 1
+        GibbsRanker(random_state=seed()).fit([[0.0], [1.0]], [0, 1]).score([[0.0], [1.0]], [0, 1])
+        == 1
     )
 
 
@@ -151,7 +161,7 @@ def test_a_job_past_the_limit_is_refused_from_its_shape(entry):
 
 @pytest.mark.parametrize("method", ["decision_function", "predict_proba", "predict", "score_draws"])
 def test_changed_columns_are_named_at_prediction(method):
-    predict = getattr(fit(TABLE), method)
+    predict = getattr(reference(), method)
     for X, message in [
         (TABLE.iloc[:, 1:], "missing:\n- âge"),
         (TABLE.rename(columns={"âge": "age"}), "unseen at fit time:\n- age"),

@@ -9,6 +9,7 @@ import pytest
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.step_methods.state import equal_dataclass_values
 from scipy import stats
+from seeds import generator, seed
 from truth import FUNCTIONS, paper_mass, plain_risk, tiny_problem
 
 from concordant.models import (
@@ -23,7 +24,7 @@ from concordant.models import (
 from concordant.models._moves.adaptation import Adaptation
 
 X, Y = tiny_problem()
-QUIET = {"quiet": True, "compute_convergence_checks": False}
+QUIET = {"random_seed": seed(), "quiet": True, "compute_convergence_checks": False}
 
 
 def tiny_model(prior=None):
@@ -34,7 +35,7 @@ def tiny_model(prior=None):
 @pytest.mark.parametrize("df", [None, 3])
 def test_the_log_density_is_the_true_one(df):
     logp = tiny_model(SpikeSlab(0.5, slab_df=df)).compile_logp()
-    terms, rng = np.stack([f(X) for f in FUNCTIONS], axis=2), np.random.default_rng(0)
+    terms, rng = np.stack([f(X) for f in FUNCTIONS], axis=2), generator()
     slab = (
         stats.multivariate_t(np.zeros(2), df=df) if df else stats.multivariate_normal(np.zeros(2))
     )
@@ -64,7 +65,7 @@ def test_our_steps_claim_our_variables_and_no_others():
         pm.Bernoulli("coin", 0.5)
         pm.Normal("noise")
         pm.Deterministic("length", (model["coefficient"] ** 2).sum())
-        idata = pm.sample(50, tune=50, chains=1, random_seed=0, **QUIET)
+        idata = pm.sample(50, tune=50, chains=1, **QUIET)
     chosen = {step: [v.name for v in own] for step, own in assign_step_methods(model)[1].items()}
     assert chosen == {
         ModelJump: ["included"],
@@ -105,27 +106,23 @@ def test_an_impossible_start_is_refused():
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork:DeprecationWarning")
-def test_one_seed_gives_the_same_draws_in_sequence_forked_and_spawned():
+@pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_one_seed_gives_the_same_draws_in_sequence_and_in_processes(start):
     model = ranking_model(*tiny_problem(n=400, d=6))
-    runs = [
-        pm.sample(30, tune=40, chains=2, model=model, random_seed=7, **QUIET, **options)
-        for options in (
-            {"cores": 1},
-            {"cores": 2, "mp_ctx": "fork"},
-            {"cores": 2, "mp_ctx": "spawn"},
-        )
-    ]
-    assert runs[0].sample_stats["leap_accepted"].sum() > 0
-    assert not np.array_equal(*runs[0].posterior["risk"].values)
-    for other in runs[1:]:
-        for group in ("posterior", "sample_stats"):
-            assert other[group].to_dataset().equals(runs[0][group].to_dataset())
+    first, other = (
+        pm.sample(30, tune=40, chains=2, model=model, **QUIET, **options)
+        for options in ({"cores": 1}, {"cores": 2, "mp_ctx": start})
+    )
+    assert first.sample_stats["leap_accepted"].sum() > 0
+    assert not np.array_equal(*first.posterior["risk"].values)
+    for group in ("posterior", "sample_stats"):
+        assert other[group].to_dataset().equals(first[group].to_dataset())
 
 
 def test_restoring_the_state_replays_the_steps_and_inputs_are_untouched():
     model = ranking_model(*tiny_problem(n=400, d=6))
     step, point = ranking_steps(model), model.initial_point()
-    step.setup_chain(np.random.default_rng(0), 40, 0)
+    step.setup_chain(generator(), 40, 0)
 
     def walk(point):
         for _ in range(15):
@@ -146,7 +143,7 @@ def test_a_step_keeps_its_lambda_after_an_interrupted_warm_up():
     model = tiny_model()
 
     def walk(step, point):
-        step.setup_chain(np.random.default_rng(0), 40, 0)
+        step.setup_chain(generator(), 40, 0)
         for _ in range(60):
             point, _ = step.step(point)
         return point["coefficient"]

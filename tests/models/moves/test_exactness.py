@@ -1,13 +1,23 @@
 """The sampler, each of its moves and every prior, against exact enumeration."""
 
 import itertools
-from functools import cache
 
 import numpy as np
 import pymc as pm
 import pytest
 from scipy import stats
-from small_fits import problem_of
+from seeds import generator, seed
+from sklearn.exceptions import ConvergenceWarning
+from small_fits import estimates, problem_of
+from tolerance import (
+    FULL,
+    QUICK,
+    Estimate,
+    assert_agree,
+    assert_uniform,
+    chain_mean,
+    quick_and_full,
+)
 from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_problem
 
 from concordant import GibbsRanker
@@ -26,6 +36,7 @@ from concordant.models._support.compile import boxed
 
 X, Y = tiny_problem()
 TEMPERATURE = 55.0
+BURN_IN = 50
 WEIGHTS = np.array([0.3, 4.0, 1.0, 2.0])
 
 
@@ -49,64 +60,82 @@ PRIORS = {
 }
 
 
-@cache
-def exact(name, temperature=TEMPERATURE):
+def exact(name, effort, temperature=TEMPERATURE):
     prior, mass = PRIORS[name]
-    return enumerate_posterior(X, Y, temperature, mass, prior.slab_df)
+    draws = effort.draws(200_000 if temperature else 30_000)
+    return enumerate_posterior(X, Y, temperature, mass, prior.slab_df, draws=draws)
 
 
 def settings(name, temperature=TEMPERATURE):
     return {"dictionary": FUNCTIONS, "prior": PRIORS[name][0], "inverse_temperature": temperature}
 
 
+@quick_and_full
 @pytest.mark.parametrize("name", PRIORS)
-def test_the_ranker_matches_enumeration(name):
-    ranker = GibbsRanker(**settings(name), draws=3500, random_state=0).fit(X, Y)
-    np.testing.assert_allclose(ranker.inclusion_, exact(name).inclusion, atol=0.015)
-    assert float(ranker.idata_.posterior["risk"].mean()) == pytest.approx(
-        exact(name).risk, abs=0.002
-    )
+def test_the_ranker_matches_enumeration(name, effort):
+    ranker = GibbsRanker(**settings(name), draws=effort.draws(10_000), random_state=seed())
+    (inclusion, risk), truth = estimates(ranker.fit(X, Y)), exact(name, effort)
+    assert_agree(inclusion, truth.inclusion, within=0.015 * effort.slack)
+    assert_agree(risk, truth.risk, within=0.002 * effort.slack)
 
 
-@pytest.mark.parametrize("name", PRIORS)
-def test_log_z_matches_enumeration(name):
-    log_z, error = log_evidence(problem_of(X, Y, **settings(name)), np.random.default_rng(0))
-    assert log_z == pytest.approx(exact(name).log_z, abs=0.1)
+def assert_log_z(name, repeats, effort):
+    problem = problem_of(X, Y, **settings(name))
+    log_z, errors = np.transpose([log_evidence(problem, generator(k)) for k in range(repeats)])
+    error = np.sqrt(np.mean(errors**2))
     assert 0 < error < 0.07
+    # Each reported error comes from four independent runs, so it has three degrees of freedom.
+    found = Estimate(log_z.mean(), error / np.sqrt(repeats), 3 * repeats)
+    assert_agree(found, exact(name, effort).log_z, within=0.1 * effort.slack)
+
+
+def test_log_z_matches_enumeration():
+    assert_log_z("paper", 3, QUICK)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PRIORS)
+def test_log_z_matches_enumeration_under_every_prior(name):
+    assert_log_z(name, 8, FULL)
 
 
 def sample(model, draws, **options):
     options |= {"chains": 2, "cores": 1, "quiet": True, "compute_convergence_checks": False}
-    idata = pm.sample(draws, model=model, random_seed=0, **options)
+    idata = pm.sample(draws, model=model, random_seed=seed(), **options)
     return idata.posterior.to_dataset().stack(sample=("chain", "draw")).transpose("sample", ...)
 
 
-def test_coefficients_map_onto_the_papers_ball():
-    draws = sample(ranking_model(X, Y, **settings("paper")), 6000)
-    included = draws["included"].to_numpy()
-    theta = draws["coefficient"].to_numpy().reshape(-1, 4, 2) * included[..., None]
-    p, length = 2.0 * included.sum(axis=1), np.sqrt((theta**2).sum(axis=(1, 2)))
-    on_ball = theta * (p / (p + 1) / np.maximum(length, 1e-300))[:, None, None]
-    np.testing.assert_allclose(on_ball.mean(axis=0), exact("paper").theta, atol=0.015)
-    sizes = np.bincount(draws["model_size"], minlength=5) / len(included)
-    np.testing.assert_allclose(sizes, exact("paper").size, atol=0.015)
-    # The length is free of the risk, and an excluded block of everything.
-    assert stats.kstest(stats.chi2.cdf(length[p > 0] ** 2, p[p > 0]), "uniform").pvalue > 1e-3
-    assert stats.kstest(draws["coefficient"][included[:, 2] == 0, 4], "norm").pvalue > 1e-3
+@quick_and_full
+def test_coefficients_map_onto_the_papers_ball(effort):
+    draws = sample(ranking_model(X, Y, **settings("paper")), effort.draws(22_000), tune=200)
+    included, truth = draws["included"].to_numpy(), exact("paper", effort)
+    theta = draws["coefficient"].to_numpy() * included.repeat(2, axis=1)
+    p, length = 2.0 * included.sum(axis=1), np.linalg.norm(theta, axis=1)
+    on_ball = theta * (p / (p + 1) / np.maximum(length, 1e-300))[:, None]
+    assert_agree(chain_mean(on_ball), truth.theta, within=0.015 * effort.slack)
+    sizes = np.equal.outer(draws["model_size"].to_numpy(), np.arange(5))
+    assert_agree(chain_mean(sizes), truth.size, within=0.015 * effort.slack)
+    # The length is independent of the risk, and an excluded block of everything.
+    assert_uniform(stats.chi2.cdf(length[p > 0] ** 2, p[p > 0]), within=0.018 * effort.slack)
+    excluded = draws["coefficient"].to_numpy()[included[:, 2] == 0, 4]
+    assert_uniform(stats.norm.cdf(excluded), within=0.02 * effort.slack)
 
 
+@quick_and_full
 @pytest.mark.parametrize("name", ["weights", "heavy tails"])
-def test_zero_temperature_and_prior_predictive_give_the_prior(name):
-    model, truth = ranking_model(X, Y, **settings(name, 0)), exact(name, 0)
+def test_zero_temperature_and_prior_predictive_give_the_prior(name, effort):
+    model, truth = ranking_model(X, Y, **settings(name, 0)), exact(name, effort, 0)
     with pytest.warns(UserWarning, match="Potentials"):
-        forward = pm.sample_prior_predictive(8000, model=model, random_seed=0).prior.sel(chain=0)
+        forward = pm.sample_prior_predictive(effort.draws(20_000), model=model, random_seed=seed())
     slab = stats.t(df) if (df := PRIORS[name][0].slab_df) else stats.norm
-    for draws in (sample(model, 4000), forward):
-        np.testing.assert_allclose(np.mean(draws["included"].values, 0), truth.inclusion, atol=0.02)
-        assert float(draws["risk"].mean()) == pytest.approx(truth.risk, abs=0.004)
-        assert stats.kstest(draws["coefficient"].values[:, 0], slab.cdf).pvalue > 1e-3
+    for draws in (sample(model, effort.draws(11_000), tune=200), forward.prior.sel(chain=0)):
+        inclusion = chain_mean(draws["included"].values > 0)
+        assert_agree(inclusion, truth.inclusion, within=0.02 * effort.slack)
+        assert_agree(chain_mean(draws["risk"].values), truth.risk, within=0.004 * effort.slack)
+        assert_uniform(slab.cdf(draws["coefficient"].values[:, 0]), within=0.022 * effort.slack)
 
 
+@pytest.mark.slow
 def test_stock_steps_agree():
     model = ranking_model(X, Y, **settings("paper"))
     with model:
@@ -114,33 +143,36 @@ def test_stock_steps_agree():
             pm.BinaryGibbsMetropolis([model["included"]]),
             pm.Metropolis([model["coefficient"]]),
         ]
-    draws = sample(model, 12_000, tune=1000, step=step)
-    np.testing.assert_allclose(
-        draws["included"].mean("sample"), exact("paper").inclusion, atol=0.04
-    )
-    assert float(draws["risk"].mean()) == pytest.approx(exact("paper").risk, abs=0.004)
+    draws, truth = sample(model, 22_000, tune=500, step=step), exact("paper", FULL)
+    # These steps mix slowly, so their batches are long.
+    inclusion, risk = (chain_mean(x.values, 40) for x in (draws["included"] > 0, draws["risk"]))
+    assert_agree(inclusion, truth.inclusion, within=0.04)
+    assert_agree(risk, truth.risk, within=0.004)
 
 
-def run_move(problem, move, included, steps=12_000):
-    """Apply one move over and over; return the mean indicators and the mean risk."""
-    rng, position = np.random.default_rng(1), Position(problem.target)
+def run_move(problem, move, included, steps):
+    """Apply one move over and over; estimate the inclusion probabilities and the mean risk."""
+    rng, position = generator(1), Position(problem.target)
     position.place(included, np.full(8, 0.5))
     indicators, pairs = [], []
-    for _ in range(steps):
+    for _ in range(BURN_IN + steps):
         move(position, rng)
         # The risk is counted afresh, so that it owes nothing to the move's own sums.
         position.stale = True
         position.boxed()
-        indicators.append(position.included.copy())
-        pairs.append(position.chain.discordant[0])
-    return np.mean(indicators, axis=0), np.mean(pairs) * problem.target.outcome.risk_per_pair
+        indicators.append(position.included > 0)
+        pairs.append(position.chain.discordant[0] * problem.target.outcome.risk_per_pair)
+    return chain_mean(indicators[BURN_IN:]), chain_mean(pairs[BURN_IN:])
 
 
 def jumps(*attempts):
     # Lopsided on purpose: exactness must not depend on the proposals.
-    shares, appeal = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
+    shares, informed = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    proposals, tally = make_proposals(shares, 2, appeal, 6 - appeal, *shape), np.zeros((5, 2), int)
+    proposals, tally = (
+        make_proposals(shares, 2, informed, 6 - informed, *shape),
+        np.zeros((5, 2), int),
+    )
     return lambda position, rng: jump(position.boxed(), proposals, 150, tally, boxed(rng))
 
 
@@ -148,6 +180,7 @@ def slices(position, rng):
     move_coefficients(position, 3.0, rng)
 
 
+@quick_and_full
 @pytest.mark.parametrize("df", [None, 2.0])
 @pytest.mark.parametrize(
     ("move", "start", "reaches"),
@@ -162,19 +195,22 @@ def slices(position, rng):
     ],
     ids=["birth or death", "toggle", "swap", "exchange", "nudge", "slice"],
 )
-def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df):
+def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df, effort):
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
-    truth = enumerate_posterior(X, Y, 40.0, lambda m: reaches(m) * weighted_mass(m), df)
-    inclusion, risk = run_move(problem, move, start)
-    np.testing.assert_allclose(inclusion, truth.inclusion, atol=0.02)
-    assert risk == pytest.approx(truth.risk, abs=0.002)
+    truth = enumerate_posterior(
+        X, Y, 40.0, lambda m: reaches(m) * weighted_mass(m), df, draws=effort.draws(150_000)
+    )
+    inclusion, risk = run_move(problem, move, start, effort.draws(30_000))
+    assert_agree(inclusion, truth.inclusion, within=0.02 * effort.slack)
+    assert_agree(risk, truth.risk, within=0.002 * effort.slack)
 
 
+@quick_and_full
 @pytest.mark.parametrize("df", [None, 2.0])
-def test_leaps_alone_are_exact(df):
-    # Leaps keep to the side of the plane where the surrogate lies. With the signal forced in and
+def test_surrogate_transitions_alone_are_exact(df, effort):
+    # They keep to the side of the plane where the surrogate lies. With the signal forced in and
     # this many rows, the other side has no mass to speak of.
-    X, y = tiny_problem(n=90, seed=2, signal=4)
+    X, y = tiny_problem(n=90, table=2, signal=4)
     prior = SpikeSlab(0.8, weights=WEIGHTS, forced=[0], slab_df=df)
     problem = problem_of(X, y, FUNCTIONS, prior, 90.0)
 
@@ -183,7 +219,7 @@ def test_leaps_alone_are_exact(df):
         rivals = sum(weights[list(c)].prod() for c in itertools.combinations(range(3), k))
         return m[0] * 0.8**k * weights[np.array(m[1:], dtype=bool)].prod() / rivals
 
-    truth = enumerate_posterior(X, y, 90.0, mass, df)
+    truth = enumerate_posterior(X, y, 90.0, mass, df, draws=effort.draws(150_000))
     near = np.array([1.0, 0.1, 0.3, 0, 0, 0, 0.2, 0])
     draws = [(np.ones(4, dtype=np.int8), near)]
     surrogate, _ = fit_surrogate(problem.target, np.arange(4), draws, np.full(4, 0.5), None, False)
@@ -194,68 +230,83 @@ def test_leaps_alone_are_exact(df):
     )
     accepted = []
 
-    def leaps(position, rng):
+    def transitions(position, rng):
         accepted.append(leap(position.boxed(), surrogate, 2.0, 25, False, boxed(rng)))
 
-    inclusion, risk = run_move(problem, leaps, (1, 0, 0, 0), steps=20_000)
+    inclusion, risk = run_move(problem, transitions, (1, 0, 0, 0), effort.draws(30_000))
     assert np.mean(accepted) > 3
-    np.testing.assert_allclose(inclusion, truth.inclusion, atol=0.02)
-    assert risk == pytest.approx(truth.risk, abs=0.001)
+    assert_agree(inclusion, truth.inclusion, within=0.02 * effort.slack)
+    assert_agree(risk, truth.risk, within=0.001 * effort.slack)
 
 
-def test_turns_alone_keep_the_law_of_a_blocks_direction():
+@quick_and_full
+def test_rotations_alone_keep_the_law_of_a_blocks_direction(effort):
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 30.0)
-    dice, position = boxed(np.random.default_rng(0)), Position(problem.target)
+    rng, position = boxed(generator()), Position(problem.target)
     position.place([1, 0, 0, 0], np.full(8, 0.5**0.5))
-    found = np.empty((15_000, 2))
+    found = np.empty((effort.draws(70_000), 2))
     for block in found:
-        turn_and_slice(position.boxed(), 10, 0.0, dice)
+        turn_and_slice(position.boxed(), 10, 0.0, rng)
         block[:] = position.theta[:2]
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
     weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))
-    np.testing.assert_allclose(np.mean(found, axis=0), weight @ circle / weight.sum(), atol=0.04)
+    assert_agree(chain_mean(found), weight @ circle / weight.sum(), within=0.04 * effort.slack)
 
 
-def test_tuned_leaps_match_enumeration_on_many_rows():
-    X, y = tiny_problem(n=340, d=3, seed=3, signal=1.2)
-    ranker = GibbsRanker(**settings("paper", 340.0), draws=3000, random_state=0).fit(X, y)
-    truth = enumerate_posterior(X, y, 340.0, paper_mass(0.5))
+def weak_signal(n, effort):
+    X, y = tiny_problem(n=n, d=3, table=3, signal=1.2)
+    return X, y, enumerate_posterior(X, y, n, paper_mass(0.5), draws=effort.draws(200_000))
+
+
+@quick_and_full
+def test_tuned_surrogate_transitions_match_enumeration_on_many_rows(effort):
+    X, y, truth = weak_signal(340, effort)
+    ranker = GibbsRanker(**settings("paper", 340.0), draws=effort.draws(4000), random_state=seed())
+    inclusion, risk = estimates(ranker.fit(X, y))
     assert ranker.diagnose().acceptance["leap"] > 0.2
-    np.testing.assert_allclose(ranker.inclusion_, truth.inclusion, atol=0.025)
-    assert float(ranker.idata_.posterior["risk"].mean()) == pytest.approx(truth.risk, abs=0.0005)
+    assert_agree(inclusion, truth.inclusion, within=0.025 * effort.slack)
+    assert_agree(risk, truth.risk, within=0.0005 * effort.slack)
 
 
+@quick_and_full
 @pytest.mark.parametrize("n", [30, 340])
-def test_rounds_that_pool_their_proposals_match_enumeration(n, monkeypatch):
-    X, y = tiny_problem(n=n, d=3, seed=3, signal=1.2)
+def test_rounds_that_pool_their_proposals_match_enumeration(n, effort, monkeypatch):
+    X, y, truth = weak_signal(n, effort)
     rounds, pooled = [], Adaptation.pooled
     monkeypatch.setattr(Adaptation, "pooled", lambda *args: rounds.append(1) or pooled(*args))
-    monkeypatch.setattr(diagnosis, "MOST_ERROR", 0.005)
-    ranker = GibbsRanker(**settings("paper", n), random_state=0).fit(X, y)
+    # No run reaches this error, so the budget alone sets the length.
+    monkeypatch.setattr(diagnosis, "MOST_ERROR", 1e-4)
+    ranker = GibbsRanker(
+        **settings("paper", n), budget=max(effort.draws(16), 4), random_state=seed()
+    )
+    with pytest.warns(ConvergenceWarning):
+        ranker.fit(X, y)
     assert len(rounds) > 1
-    truth = enumerate_posterior(X, y, n, paper_mass(0.5))
-    np.testing.assert_allclose(ranker.inclusion_, truth.inclusion, atol=0.025)
+    assert_agree(estimates(ranker)[0], truth.inclusion, within=0.025 * effort.slack)
 
 
-def test_large_bundles_keep_the_prior_on_many_covariates():
-    rng, d = np.random.default_rng(0), 120
+@quick_and_full
+def test_jumps_of_many_covariates_at_once_keep_the_prior(effort):
+    rng, d = generator(), 120
     X, prior = rng.normal(size=(9, d)), BetaBinomial(20, 10, slab_df=3)
     position = Position(problem_of(X, np.arange(9), FUNCTIONS, prior, 0).target)
-    shares, appeal = np.isin(ATTEMPTS, ["birth or death", "swap"]) * 1.0, np.linspace(1, 2, d)
-    proposals = make_proposals(shares, 8, appeal, appeal, np.full(2 * d, 0.2), np.ones(2 * d))
-    draws, tally = np.empty((6000, d)), np.zeros((5, 2), int)
+    shares, informed = np.isin(ATTEMPTS, ["birth or death", "swap"]) * 1.0, np.linspace(1, 2, d)
+    proposals = make_proposals(shares, 8, informed, informed, np.full(2 * d, 0.2), np.ones(2 * d))
+    draws, tally = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((5, 2), int)
     for draw in draws:
         jump(position.boxed(), proposals, 300, tally, boxed(rng))
         draw[:] = position.included
     size = stats.betabinom(d, 10, 10 * (d / 20 - 1))
-    assert draws.sum(axis=1).mean() == pytest.approx(size.mean(), abs=0.5)
-    assert draws.sum(axis=1).std() == pytest.approx(size.std(), rel=0.06)
-    np.testing.assert_allclose(draws.reshape(-1, 4, 30).mean(axis=(0, 2)), 20 / d, atol=0.006)
+    sizes, quarters = draws[BURN_IN:].sum(axis=1), draws[BURN_IN:].reshape(-1, 4, 30).mean(axis=2)
+    assert_agree(chain_mean(sizes), size.mean(), within=0.5 * effort.slack)
+    squares = ((sizes - size.mean()) / size.std()) ** 2
+    assert_agree(chain_mean(squares), 1, within=0.12 * effort.slack)
+    assert_agree(chain_mean(quarters), 20 / d, within=0.006 * effort.slack)
 
 
 def test_updates_do_not_drift_or_break_ties():
-    rng = np.random.default_rng(4)
+    rng = generator(4)
     X = np.c_[rng.integers(2, size=(50, 3)), rng.normal(size=50)]
     target = problem_of(X, rng.random(50) < 0.5, FUNCTIONS, SpikeSlab(0.5), 20.0).target
     position, move = Position(target), jumps(*ATTEMPTS)

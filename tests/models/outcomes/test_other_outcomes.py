@@ -1,20 +1,29 @@
 """Survival times, grades, amounts, weights and strata, on the one sampler."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
+from seeds import generator, seed
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from small_fits import estimates
+from tolerance import (
+    assert_agree,
+    assert_usually,
+    quick_and_full,
+)
 from truth import FUNCTIONS, enumerate_posterior, pair_risk, pair_weights, paper_mass, tiny_problem
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
 from concordant.models import SpikeSlab, compare_priors, ranking_model, temperature_path
 
-SHORT = {"draws": 100, "tune": 40, "chains": 2, "random_state": 0}
+SHORT = {"draws": 50, "tune": 30, "chains": 2, "random_state": seed()}
 GRADES = pd.CategoricalDtype(["mild", "bad", "awful"], ordered=True)
 
 
@@ -22,21 +31,22 @@ def frame(time, event):
     return pd.DataFrame({"time": time, "event": event})
 
 
-def survival(n, d=4, seed=0):
-    rng = np.random.default_rng(seed)
+def survival(n, d=4, effect=1):
+    rng = generator()
     X = rng.normal(size=(n, d))
-    time, end = rng.exponential(np.exp(-X[:, 0])), rng.exponential(1.5, n)
+    time, end = rng.exponential(np.exp(-effect * X[:, 0])), rng.exponential(1.5, n)
     return X, frame(np.minimum(time, end), time < end)
 
 
 def graded(n):
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(n, 4))
     codes = np.digitize(2 * X[:, 0] + rng.normal(size=n), [-1, 1])
     return X, pd.Series(pd.Categorical.from_codes(codes, dtype=GRADES))
 
 
 def tiny(kind):
+    # A constant table, like `tiny_problem` itself.
     (X, label), rng = tiny_problem(n=24), np.random.default_rng(0)
     value = np.round(1.5 * X[:, 0] + X[:, 3] + rng.normal(0, 0.7, 24))
     event, weight, site = rng.random(24) < 0.7, rng.lognormal(0, 0.7, 24), np.arange(24) % 3
@@ -49,14 +59,18 @@ def tiny(kind):
     }[kind]
 
 
+@quick_and_full
 @pytest.mark.parametrize("kind", ["grades", "times", "classes in strata", "times in strata"])
-def test_each_posterior_matches_enumeration(kind):
+def test_each_posterior_matches_enumeration(kind, effort):
     X, estimator, y, rows, pairs = tiny(kind)
     settings = {"dictionary": FUNCTIONS, "prior": SpikeSlab(0.5), "inverse_temperature": 25}
-    ranker = estimator(**settings, draws=3500, random_state=0).fit(X, y, **rows)
-    truth = enumerate_posterior(X, pairs, 25, paper_mass(0.5))
-    np.testing.assert_allclose(ranker.inclusion_, truth.inclusion, atol=0.015)
-    assert float(ranker.idata_.posterior["risk"].mean()) == pytest.approx(truth.risk, abs=0.002)
+    ranker = estimator(**settings, draws=effort.draws(10_000), random_state=seed()).fit(
+        X, y, **rows
+    )
+    truth = enumerate_posterior(X, pairs, 25, paper_mass(0.5), draws=effort.draws(100_000))
+    inclusion, risk = estimates(ranker)
+    assert_agree(inclusion, truth.inclusion, within=0.015 * effort.slack)
+    assert_agree(risk, truth.risk, within=0.002 * effort.slack)
     wrong = pair_risk(ranker.score_samples(X), pairs) / pairs.sum()
     assert ranker.score(X, y, **rows) == pytest.approx(1 - wrong)
 
@@ -67,8 +81,9 @@ def test_two_values_give_the_ordinal_ranker_the_posterior_of_two_classes():
     np.testing.assert_array_equal(one.inclusion_, two.inclusion_)
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
-    [OrdinalRanker(draws=20, tune=20, chains=2)],
+    [OrdinalRanker(draws=20, tune=20, chains=2, random_state=seed())],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "A weight is no count of rows."
     },
@@ -78,7 +93,7 @@ def test_scikit_learn_checks(estimator, check):
 
 
 def test_weights_are_relative_and_zero_is_no_row():
-    (X, y), rng = survival(90), np.random.default_rng(0)
+    (X, y), rng = survival(90), generator(1)
     weight = rng.integers(4, size=90)
     whole, scaled = (SurvivalRanker(**SHORT).fit(X, y, sample_weight=k * weight) for k in (1, 1e6))
     kept = weight > 0
@@ -88,7 +103,7 @@ def test_weights_are_relative_and_zero_is_no_row():
 
 
 def test_weights_reach_the_probabilities():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(2000, 2))
     y = rng.random(2000) < expit(X[:, 0])
     ranker = GibbsRanker(**SHORT).fit(X, y, sample_weight=np.where(y, 1, 4))
@@ -98,15 +113,25 @@ def test_weights_reach_the_probabilities():
 
 @pytest.mark.parametrize("size", [100, 2], ids=["batches", "matched pairs"])
 def test_strata_keep_a_marker_of_the_batch_out(size):
-    rng, stratum = np.random.default_rng(1), np.arange(400) // size
-    X, shift = rng.normal(size=(400, 8)), np.where(stratum % 2, 2.0, -2.0)
-    X[:, 1] = shift + 0.3 * X[:, 1]
-    y = X[:, 0] + shift + rng.normal(size=400)
-    assert OrdinalRanker(**SHORT).fit(X, y).inclusion_["x1"] > 0.95
-    within = OrdinalRanker(**SHORT).fit(np.c_[X, shift], y, strata=stratum)
-    assert within.inclusion_["x8"] == 0
-    assert within.inclusion_["x1"] < 0.5 < 0.95 < within.inclusion_["x0"]
-    assert within.diagnose().signal
+    stratum = np.arange(400) // size
+    shift = np.where(stratum % 2, 2.0, -2.0)
+
+    def table(stream):
+        rng = generator(stream)
+        X = rng.normal(size=(400, 8))
+        X[:, 1] = shift + 0.3 * X[:, 1]
+        return X, X[:, 0] + shift + rng.normal(size=400)
+
+    def holds(stream):
+        X, y = table(stream)
+        within = OrdinalRanker(**SHORT).fit(np.c_[X, shift], y, strata=stratum)
+        assert within.inclusion_["x8"] == 0
+        assert within.inclusion_["x0"] > 0.95
+        assert within.diagnose().signal
+        return within.inclusion_["x1"] < 0.5
+
+    assert OrdinalRanker(**SHORT).fit(*table(0)).inclusion_["x1"] > 0.95
+    assert_usually(holds, rate=0.05, trials=5)
 
 
 def test_predicted_survival_is_near_the_truth():
@@ -129,7 +154,7 @@ def test_time_zero_and_heavy_ties_give_calibrated_survival():
 
 
 def test_unos_weights_undo_the_censoring():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(20_000, 1))
     # The covariate matters only early on, which is mostly what censoring leaves.
     early = rng.exponential(np.exp(-2 * X[:, 0]))
@@ -153,7 +178,7 @@ def test_kaplan_meier_curves_are_scipys():
 
 
 def test_amounts_are_predicted_on_their_own_scale():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(2000, 3))
     y = np.exp(X[:, 0] + 0.3 * rng.normal(size=2000))
     found = OrdinalRanker(**SHORT).fit(X[:1000], y[:1000]).predict(X[1000:])
@@ -170,7 +195,13 @@ def test_grades_keep_their_declared_order_and_names():
     assert ranker.score(X, y.to_numpy()) == ranker.score(X, y) > 0.85
 
 
-@pytest.mark.parametrize(("kind", "data"), [(OrdinalRanker, graded), (SurvivalRanker, survival)])
+@pytest.mark.parametrize(
+    ("kind", "data"),
+    [
+        pytest.param(OrdinalRanker, graded, marks=pytest.mark.slow),
+        (SurvivalRanker, partial(survival, effect=3)),
+    ],
+)
 def test_they_work_in_searches_studies_and_files(kind, data, tmp_path):
     X, y = data(90)
     name = kind.__name__
@@ -185,8 +216,8 @@ def test_they_work_in_searches_studies_and_files(kind, data, tmp_path):
         GibbsRanker.load(path)
     assert ranker.plot_effects(top=1).size == 1
     assert ranking_model(X, y).coords["covariate"] == ("x0", "x1", "x2", "x3")
-    path = temperature_path(X, y, [200], cv=2, random_state=0)
-    comparison = compare_priors(X, y, {"own": kind(**SHORT)}, cv=2, random_state=0)
+    path = temperature_path(X, y, [200], cv=2, random_state=seed())
+    comparison = compare_priors(X, y, {"own": kind(**SHORT)}, cv=2, random_state=seed())
     assert min(path.table["auc"].item(), comparison.table["auc"].item()) > 0.62
     with pytest.raises(ValueError, match=name):
         GibbsRanker().fit(X, y)

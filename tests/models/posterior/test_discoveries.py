@@ -1,16 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from seeds import generator, seed
 from small_fits import empty, quick
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab
 
-SHORT = {"draws": 100, "chains": 2, "tune": 30, "random_state": 0, "progressbar": False}
+SHORT = {"draws": 100, "chains": 2, "tune": 30, "random_state": seed(), "progressbar": False}
 
 
 def copies(n=120, d=40):
-    rng = np.random.default_rng(2)
+    rng = generator(2)
     X = rng.normal(size=(n, d))
     X[:, 1:3] = -3 * X[:, :1]
     return X, X[:, 0] + X[:, -1] + 0.3 * rng.normal(size=n)
@@ -37,7 +38,7 @@ def test_copies_are_one_finding_and_a_file_keeps_it(kind, tmp_path):
 
 
 def test_a_stricter_level_keeps_the_head_of_the_list():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X = rng.normal(size=(150, 20))
     y = X[:, :6] @ np.linspace(2, 0.4, 6) + rng.logistic(size=150) > 0
     ranker = quick(inverse_temperature=400).fit(X, y)
@@ -61,7 +62,7 @@ def test_what_the_prior_assumed_is_no_finding(tmp_path):
 
 
 def test_noise_gives_an_empty_table():
-    rng = np.random.default_rng(0)
+    rng = generator()
     X, y = rng.normal(size=(60, 200)), rng.random(60) < 0.5
     # One chain at a lambda that is far too high stays with some noise.
     overfitted = quick(inverse_temperature=3000, chains=1).fit(X, y)

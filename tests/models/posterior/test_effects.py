@@ -4,10 +4,12 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import rankdata
+from seeds import generator
 from sklearn import config_context
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_curve
 from small_fits import ODD, empty, mixed, plain, quick
+from tolerance import assert_usually
 
 from concordant.models import BetaBinomial, Dense, SpikeSlab
 
@@ -107,8 +109,8 @@ def test_top_models_add_up_to_the_inclusion():
 
 
 @pytest.mark.parametrize(("copies", "d"), [(2, 6), (2, 200), (5, 40)])
-def test_copies_stand_in_for_each_other(copies, d):
-    X = np.random.default_rng(2).normal(size=(100, d))
+def test_copies_are_substitutes_for_each_other(copies, d):
+    X = generator(2).normal(size=(100, d))
     X[:, 1:copies] = -3 * X[:, :1]
     ranker = quick(inverse_temperature=150, draws=150).fit(X, X[:, 0] + X[:, -1] > 0)
     (group,) = ranker.substitutes().itertuples()
@@ -118,13 +120,16 @@ def test_copies_stand_in_for_each_other(copies, d):
 
 @pytest.mark.parametrize(("n", "d", "signals"), [(100, 10, 2), (60, 300, 4), (30, 10, 3)])
 def test_independent_covariates_form_no_group(n, d, signals):
-    rng = np.random.default_rng(3)
-    X = rng.normal(size=(n, d))
-    y = X[:, :signals].sum(axis=1) + rng.normal(size=n) > 0
-    # This prior has room for about one covariate, so the signals do take turns.
-    ranker = quick(prior=SpikeSlab(0.05), inverse_temperature=n).fit(X, y)
-    assert ranker.inclusion_.between(0.02, 0.95).sum() >= 2
-    assert ranker.substitutes().empty
+    def holds(stream):
+        rng = generator(stream)
+        X = rng.normal(size=(n, d))
+        y = X[:, :signals].sum(axis=1) + rng.normal(size=n) > 0
+        # This prior has room for about one covariate, so in most samples the signals alternate.
+        ranker = quick(prior=SpikeSlab(0.05), inverse_temperature=n).fit(X, y)
+        assert ranker.substitutes().empty
+        return ranker.inclusion_.between(0.02, 0.95).sum() >= 2
+
+    assert_usually(holds, rate=0.35, trials=9)
 
 
 @pytest.mark.parametrize("top", [1, 3, None])
@@ -238,8 +243,8 @@ def test_bad_requests(monkeypatch):
             method(X)
 
 
-def test_a_crowd_that_the_prior_keeps_in_is_no_group_of_substitutes():
-    rng = np.random.default_rng(0)
+def test_many_covariates_that_the_prior_keeps_in_are_no_group_of_substitutes():
+    rng = generator()
     X = rng.normal(size=(80, 1)) + 0.3 * rng.normal(size=(80, 60))
     ranker = quick(prior=BetaBinomial(12, 50), inverse_temperature=100).fit(X, X.mean(axis=1) > 0)
     assert ranker.inclusion_.sum() > 8

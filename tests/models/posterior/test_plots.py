@@ -6,14 +6,11 @@ import pytest
 from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from seeds import generator, seed
 from small_fits import ODD, empty, mixed, plain, quick
-
-
-@pytest.fixture(autouse=True)
-def no_windows():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+from tolerance import (
+    assert_usually,
+)
 
 
 @pytest.mark.parametrize("fit", [mixed, empty])
@@ -82,7 +79,7 @@ def test_a_doubtful_covariate_shows_its_shape_and_its_probability():
 
 
 def test_a_rare_level_with_a_large_effect_is_shown():
-    rng = np.random.default_rng(0)
+    rng = generator()
     site = np.r_[rng.choice([f"site {k}" for k in range(20)], 588), ["rare"] * 12]
     y = (rng.random(600) < 0.15) | (site == "rare")
     ax = quick().fit(pd.DataFrame({"site": site}), y).plot_effect("site")
@@ -92,9 +89,16 @@ def test_a_rare_level_with_a_large_effect_is_shown():
 # ArviZ's own rank plot calls a deprecated xarray method.
 @pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")
 def test_arviz_passes_chains_that_agree_and_plots_their_pairs():
-    ranker = quick(inverse_temperature=60, draws=300).fit(*plain(80, 30))
-    assert ranker.inclusion_.nlargest(3).iloc[-1] < 0.5
-    axes = az.plot_rank(ranker.idata_, thin=True).viz["figure"].item().axes
-    verdicts = [text.get_text() for ax in axes for text in ax.texts]
-    assert len(verdicts) == 6 and not any(text.startswith("p=0.00") for text in verdicts)
-    assert az.plot_pair(ranker.idata_).viz["figure"].item().axes
+    def fit(stream):
+        ranker = quick(inverse_temperature=60, draws=300, random_state=seed(stream))
+        return ranker.fit(*plain(80, 30)).idata_
+
+    def holds(stream):
+        axes = az.plot_rank(fit(stream), thin=True).viz["figure"].item().axes
+        verdicts = [text.get_text() for ax in axes for text in ax.texts]
+        assert len(verdicts) == 6
+        return not any(text.startswith("p=0.00") for text in verdicts)
+
+    # Ties would fail ArviZ's test every time. Without them each p-value is under 0.005 that often.
+    assert_usually(holds, rate=0.1, trials=5)
+    assert az.plot_pair(fit(0)).viz["figure"].item().axes

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from seeds import seed
 from small_fits import ODD, empty, mixed, plain, quick
 
 from concordant import OrdinalRanker, SurvivalRanker
 
-SHORT = {"draws": 30, "chains": 2, "tune": 20, "random_state": 0, "progressbar": False}
+SHORT = {"draws": 30, "chains": 2, "tune": 20, "random_state": seed(), "progressbar": False}
 QUERY = """
 WITH scores AS (
   SELECT id, SUM(points + COALESCE(slope * (x - lower), 0))

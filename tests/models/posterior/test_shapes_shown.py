@@ -1,22 +1,15 @@
 """Pairs and ordered levels in the tables, the scorecard and the plots."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from seeds import generator
 from shaped import paired
 from small_fits import quick
 
 from concordant import Panel
 from concordant.models import BetaBinomial
-
-
-@pytest.fixture(autouse=True)
-def no_windows():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
 
 
 def odd_cases():
@@ -41,7 +34,7 @@ def test_pairs_are_summarised_and_discovered():
 
 
 def test_candidates_do_not_lower_the_bar_for_a_discovery():
-    X = np.random.default_rng(0).normal(size=(60, 20))
+    X = generator().normal(size=(60, 20))
     ranker = quick(interactions="auto", prior=BetaBinomial(5), draws=4).fit(X, X[:, 0] > 0)
     assert ranker._presumed.share == pytest.approx(5 / (20 + 100 * 0.05))
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from seeds import generator, seed
 from small_fits import ODD, empty, mixed, plain, quick
 
 from concordant import GibbsRanker
@@ -156,7 +157,7 @@ def test_a_loaded_ranker_refits_the_same(weights, path):
     "kind", [np.random.default_rng, np.random.RandomState, np.random.Philox, np.random.SeedSequence]
 )
 def test_generators_keep_their_state(kind, path):
-    ranker = quick(random_state=kind(5), draws=5, tune=5).fit(*plain())
+    ranker = quick(random_state=kind(seed(5)), draws=5, tune=5).fit(*plain())
     seeds = reloaded(ranker, path).random_state, ranker.random_state
     assert type(seeds[0]) is type(seeds[1])
     assert np.random.default_rng(seeds[0]).random() == np.random.default_rng(seeds[1]).random()
@@ -279,7 +280,7 @@ def test_a_flipped_bit_is_refused_or_harmless(path):
     ranker, X, _ = mixed()
     ranker.save(path)
     whole, refused = path.read_bytes(), 0
-    for at in np.random.default_rng(0).integers(len(whole), size=15):
+    for at in generator().integers(len(whole), size=15):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 16]) + whole[at + 1 :])
         try:
             loaded = GibbsRanker.load(path)

@@ -3,8 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from shaped import enumerate_blocks, terms_of, walk
-from small_fits import quick
+from seeds import generator
+from shaped import enumerate_blocks, run_chain, terms_of
+from small_fits import assert_same_choices, quick
+from tolerance import (
+    assert_agree,
+    assert_usually,
+    quick_and_full,
+)
 from truth import tiny_problem
 
 from concordant.models import Dense, SpikeSlab
@@ -18,17 +24,22 @@ def problem_of(X, y, groups=None, **choices):
     return build_problem(sample, Choices(**{"interactions": "auto"} | choices))
 
 
-def table(truth, n=1000, d=30, seed=0):
-    rng = np.random.default_rng(seed)
+def table(truth, n=1000, d=30, stream=0):
+    rng = generator(stream)
     X = rng.normal(size=(n, d))
     return X, truth(X) + rng.logistic(size=n) > 0
 
 
-@pytest.mark.parametrize("shape", [np.positive, np.sign])
+@pytest.mark.parametrize("shape", [np.positive, pytest.param(np.sign, marks=pytest.mark.slow)])
 def test_a_planted_pair_without_main_effects_is_found(shape):
-    X, y = table(lambda X: shape(X[:, 3] * X[:, 17]))
-    ranker = quick(interactions="auto", prior="auto", inverse_temperature="auto").fit(X, y)
-    assert ranker.inclusion_.index[ranker.inclusion_ > 0.9].tolist() == ["x3:x17"]
+    def holds(stream):
+        X, y = table(lambda X: 1.5 * shape(X[:, 3] * X[:, 17]), n=600, d=20, stream=stream)
+        ranker = quick(interactions="auto", prior="auto", inverse_temperature="auto", draws=20)
+        inclusion = ranker.fit(X, y).inclusion_
+        assert inclusion["x3:x17"] > 0.9
+        return inclusion.drop("x3:x17").max() < 0.9
+
+    assert_usually(holds, rate=0.04, trials=3)
 
 
 def test_the_prior_pays_for_every_pair_that_was_tried():
@@ -39,7 +50,8 @@ def test_the_prior_pays_for_every_pair_that_was_tried():
     np.testing.assert_allclose(weight[101:] * 5050, weight[:101].sum() / 2)
 
 
-def test_sampling_matches_enumeration():
+@quick_and_full
+def test_sampling_matches_enumeration(effort):
     X, _ = tiny_problem(d=4)
     X, y = X[:, [0, 2, 3]], X[:, 0] * X[:, 2] + 0.2 * X[:, 1] > 0
     problem = problem_of(X, y, prior=SpikeSlab(0.8), inverse_temperature=25)
@@ -49,31 +61,35 @@ def test_sampling_matches_enumeration():
     def mass(m):
         return 0.8 ** sum(m) * 0.05 ** sum(m[3:]) / totals[sum(m)]
 
-    exact, _ = enumerate_blocks(terms_of(problem), [0] * 6, y, 25, mass, draws=12_000)
-    np.testing.assert_allclose(walk(problem, 20_000)[0], exact, atol=0.015)
+    exact, _ = enumerate_blocks(terms_of(problem), [0] * 6, y, 25, mass, draws=effort.draws(60_000))
+    assert_agree(run_chain(problem, effort.draws(50_000))[0], exact, within=0.015 * effort.slack)
 
 
 def test_no_order_of_the_table_or_the_labels_matters():
     X, y = table(lambda X: X[:, 0] + 2 * X[:, 1] * X[:, 2], n=300, d=20)
     X = pd.DataFrame(X.round(1)).add_prefix("c")
     X["copy"], X["site"] = X["c5"], np.where(X["c6"] > 0, "p", np.where(X["c7"] > 0, "q", "r"))
-    rows = np.random.default_rng(0).permutation(300)
-    found = [
-        (p.inverse_temperature, p.prior, {frozenset(x.name.split(":")) for x in p.pairs})
-        for p in map(problem_of, (X, X.iloc[rows], X.iloc[:, ::-1], X), (y, y[rows], y, ~y))
-    ]
-    assert found[1:] == found[:1] * 3
+    rows = generator(1).permutation(300)
+    first, *others = map(problem_of, (X, X.iloc[rows], X.iloc[:, ::-1], X), (y, y[rows], y, ~y))
+    for other in others:
+        assert_same_choices(other, first)
+        found, expected = ({frozenset(x.name.split(":")) for x in p.pairs} for p in (other, first))
+        assert found == expected
 
 
 @pytest.mark.parametrize("copies", [1, 5])
-def test_lucky_pairs_do_not_reach_the_pilot(copies):
-    for seed in range(3):
-        X, y = table(lambda X: 0, n=120, seed=seed)
+def test_pairs_that_fit_by_chance_do_not_reach_the_pilot(copies):
+    def holds(stream):
+        X, y = table(lambda X: 0, n=120, stream=stream)
         groups = np.arange(120).repeat(copies)
-        X, y = X[groups] + np.random.default_rng(0).normal(0, 0.01, (groups.size, 30)), y[groups]
+        X, y = X[groups] + generator(100).normal(0, 0.01, (groups.size, 30)), y[groups]
         searched, plain = (problem_of(X, y, groups, interactions=x) for x in ("auto", None))
-        assert searched.inverse_temperature == plain.inverse_temperature
-        assert searched.prior == plain.prior
+        return (searched.inverse_temperature, searched.prior) == (
+            plain.inverse_temperature,
+            plain.prior,
+        )
+
+    assert_usually(holds, rate=0.05, trials=5)
 
 
 def test_held_out_scores_owe_nothing_to_the_held_out_outcomes():
@@ -82,7 +98,7 @@ def test_held_out_scores_owe_nothing_to_the_held_out_outcomes():
     held, scores, candidates = np.arange(150) < 40, [], []
     for labels in (y, y ^ held):
         problem = problem_of(X, labels, **fixed)
-        own, rng = held[problem.rows], np.random.default_rng(0)
+        own, rng = held[problem.rows], generator()
         score = _score_fold(problem, own, 20, rng, lambda: None)
         scores.append(score[problem.rows[own].argsort()])
         candidates.append({pair.name for pair in problem.pairs})

@@ -5,7 +5,22 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from numba import njit
-from truth import pair_risk, pair_weights, plain_risk, sorted_risk
+from seeds import generator, seed
+from tolerance import (
+    assert_agree,
+    chain_mean,
+    quick_and_full,
+)
+from truth import (
+    BATCHES,
+    pair_risk,
+    pair_weights,
+    plain_risk,
+    rounded_risk,
+    sorted_risk,
+    tiny_problem,
+    weighted_mean,
+)
 
 from concordant.models import ranking_potential, ranking_risk
 from concordant.models._risk import count
@@ -28,7 +43,7 @@ SCORES = {
 
 @pytest.mark.parametrize("kind", SCORES)
 def test_the_count_equals_a_sum_over_pairs(kind):
-    rng = np.random.default_rng(0)
+    rng = generator()
     for n in [2, 3, *rng.integers(4, 700, 60)]:
         score, ahead = SCORES[kind](rng, n), rng.integers(1, n)
         positive, negative = score[:ahead, None], score[ahead:]
@@ -41,7 +56,7 @@ def test_the_count_equals_a_sum_over_pairs(kind):
 
 @pytest.mark.parametrize("kind", SCORES)
 def test_any_outcomes_count_equals_a_loop_over_pairs(kind):
-    rng = np.random.default_rng(list(SCORES).index(kind))
+    rng = generator(list(SCORES).index(kind))
     for n in [2, 3, *rng.integers(4, 60, 25), 430, 450]:
         value = rng.integers(rng.choice([2, 4, 20, 10**6]), size=n)
         known = {
@@ -58,7 +73,7 @@ def test_any_outcomes_count_equals_a_loop_over_pairs(kind):
 
 
 def test_the_op_takes_grades_times_weights_and_strata():
-    rng = np.random.default_rng(5)
+    rng = generator(5)
     score, time, event = (
         rng.normal(size=40).round(1),
         rng.integers(8, size=40),
@@ -75,7 +90,7 @@ def test_the_op_takes_grades_times_weights_and_strata():
 
 @pytest.mark.parametrize("mode", ["NUMBA", "FAST_COMPILE"])
 def test_the_op_equals_the_formula(mode):
-    rng = np.random.default_rng(1)
+    rng = generator(1)
     y, score = rng.random(60) < 0.3, pt.vector()
     risk = pytensor.function([score], ranking_risk(score, np.where(y, "yes", "no")), mode=mode)
     for kind in ("normal", "few values", "constant"):
@@ -85,7 +100,7 @@ def test_the_op_equals_the_formula(mode):
 
 
 def test_many_rows_need_no_matrix_of_pairs():
-    rng = np.random.default_rng(2)
+    rng = generator(2)
     y = rng.random(300_000) < 0.5
     for score in (rng.normal(size=y.size) + y, rng.integers(2, size=y.size) + 1.0 * y):
         assert ranking_risk(pytensor.shared(score), y).eval() == pytest.approx(
@@ -93,21 +108,26 @@ def test_many_rows_need_no_matrix_of_pairs():
         )
 
 
-def test_the_potential_in_a_users_model_matches_weighted_prior_draws():
-    rng = np.random.default_rng(3)
-    X = rng.normal(size=(30, 2))
-    y = X[:, 0] + rng.normal(size=30) > 0
+@quick_and_full
+def test_the_potential_in_a_users_model_matches_weighted_prior_draws(effort):
+    X, y = tiny_problem(n=30, d=3)
+    X, options = X[:, [0, 2]], {"quiet": True, "compute_convergence_checks": False}
     with pm.Model():
         beta = pm.Normal("beta", shape=2, initval=[1.0, 0.0])
         ranking_potential("ranking", X @ beta, y, 30)
-        idata = pm.sample(
-            2500, tune=200, chains=2, cores=1, random_seed=0, quiet=True
-        )  # fmt: skip
+        idata = pm.sample(effort.draws(20_000), tune=200, chains=1, random_seed=seed(), **options)
     assert "diverging" not in idata.sample_stats  # NUTS would follow only the prior.
-    prior = rng.normal(size=(100_000, 2))
-    weight = np.exp(-30 * sorted_risk(prior @ X.T, y))
-    found = idata.posterior["beta"].mean(("chain", "draw"))
-    np.testing.assert_allclose(found, weight @ prior / weight.sum(), atol=0.06)
+    prior = generator(3).normal(size=(BATCHES, 1000, 2))
+    weight = np.exp(-30 * rounded_risk(prior @ X.T, y))
+    truth = weighted_mean(np.sum(weight[..., None] * prior, axis=1), weight.sum(axis=1))
+    assert_agree(chain_mean(idata.posterior["beta"].values[0]), truth, within=0.06 * effort.slack)
+
+
+def test_the_reference_formulas_agree():
+    rng = generator()
+    score, y = rng.normal(size=(20, 50)).round(1), rng.permutation(50) < 20
+    for formula in (sorted_risk, rounded_risk):
+        np.testing.assert_allclose(formula(score, y), plain_risk(score, y))
 
 
 @pytest.mark.parametrize(

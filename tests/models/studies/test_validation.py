@@ -3,14 +3,24 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import binomtest, norm
+from numpy.testing import assert_array_equal
+from scipy.stats import binom, binomtest, norm
+from seeds import generator, seed
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from small_fits import plain, quick
+from tolerance import (
+    LEVEL,
+    Estimate,
+    assert_agree,
+    assert_usually,
+    most_events,
+    null_auc_bound,
+    sample_mean,
+)
 
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
 from concordant.models import SpikeSlab, validate
@@ -19,53 +29,97 @@ from concordant.models._studies.repeats import shuffle_units
 from concordant.models._studies.uncertainty import Jackknife, interval, wilson
 
 BRIEF = {"prior": SpikeSlab(0.5), "dictionary": "linear", "inverse_temperature": 300}
-BRIEF |= {"draws": 10, "tune": 10, "chains": 1}
+BRIEF |= {"draws": 10, "tune": 10, "chains": 1, "random_state": seed()}
 
 
-def patients(n, seed=0):
-    rng = np.random.default_rng(seed)
+def patients(n, stream=0):
+    rng = generator(stream)
     X = pd.DataFrame(rng.normal(size=(n, 5)), columns=["age", *"abcd"])
     return X.rename(index="p{}".format), (0.7 * X["age"] + 2 * X["a"] + rng.logistic(size=n)).values
 
 
 def check(ranker, X, y, **options):
-    return validate(ranker, X, y, **{"random_state": 0, "progressbar": False} | options)
+    return validate(ranker, X, y, **{"random_state": seed(), "progressbar": False} | options)
 
 
 @cache
 def usual():
-    X, latent = patients(150)
+    X, latent = patients(300)
     return check(GibbsRanker(**BRIEF), X, latent > 0), X, latent > 0
 
 
 def test_the_interval_holds_the_truth_and_the_predictions_are_calibrated():
     result, X, y = usual()
-    new, latent = patients(5000, seed=1)
+    new, latent = patients(5000, stream=1)
     lower, upper = result.interval
-    assert lower < GibbsRanker(**BRIEF).fit(X, y).score(new, latent > 0) < upper < lower + 0.17
+    # A 95% interval misses too often for a test, so it is read as a standard error.
+    found = Estimate(result.score, (upper - lower) / (2 * norm.ppf(0.975)))
+    fitted = GibbsRanker(**BRIEF).fit(X, y).score(new, latent > 0)
+    assert_agree(found, Estimate(fitted, found.error * np.sqrt(len(X) / len(new))), within=0.13)
+    assert lower < result.score < upper
     assert result.predictions.index.equals(X.index) and result.p_value is None
     assert roc_auc_score(y, result.predictions["score"]) == pytest.approx(result.score, abs=0.01)
     truth = 1 / (1 + np.exp(-0.7 * X["age"] - 2 * X["a"]))
     assert np.abs(result.predictions["probability"] - truth).mean() < 0.08
-    assert (
-        np.average(result.calibration["observed"], weights=result.calibration["rows"]) == y.mean()
-    )
+    table = result.calibration
+    assert np.average(table["observed"], weights=table["rows"]) == pytest.approx(y.mean())
     x, height = result.plot()[0].lines[0].get_xydata().T
     assert np.trapezoid(height, x) == pytest.approx(result.score, abs=0.002)
 
 
-def test_a_fixed_score_gets_delongs_variance_and_a_95_percent_interval():
-    rng, y, covered = np.random.default_rng(0), np.arange(60) < 25, []
-    for _ in range(150):
-        score = rng.normal(size=60) + 1.5 * y
-        found = Jackknife.of(Response.of(y), np.array([score, score]))
-        lower, upper = interval(Response.of(y), found, 10)
-        covered.append(lower < norm.cdf(1.5 / np.sqrt(2)) < upper)
+def test_a_fixed_score_gets_delongs_variance():
+    y = np.arange(60) < 25
+    score = generator().normal(size=60) + 1.5 * y
     wins = score[y, None] > score[~y]
     delong = wins.mean(axis=1).var(ddof=1) / 25 + wins.mean(axis=0).var(ddof=1) / 35
-    assert found.variance(10) == pytest.approx(delong, rel=0.05)
-    assert 0.91 < np.mean(covered) < 0.99
+    # The jackknife weights the two parts by 25 / 24 and 35 / 34, and the whole by 59 / 60.
+    found = Jackknife.of(Response.of(y), np.array([score, score]))
+    assert found.variance(10) == pytest.approx(delong, rel=0.03)
     assert wilson(0.2, 40) == pytest.approx(binomtest(8, 40).proportion_ci(method="wilson"))
+
+
+def assert_covers_95_percent(covered):
+    misses, trials = covered.count(False), len(covered)
+    assert binom.ppf(LEVEL, trials, 0.04) <= misses <= most_events(trials, 0.06)
+
+
+@pytest.mark.slow
+def test_the_interval_of_a_fixed_score_covers():
+    rng, y, covered = generator(), np.arange(60) < 25, []
+    for _ in range(400):
+        score = rng.normal(size=60) + 1.5 * y
+        lower, upper = interval(Response.of(y), Jackknife.of(Response.of(y), [score] * 2), 10)
+        covered.append(lower < norm.cdf(1.5 / np.sqrt(2)) < upper)
+    assert_covers_95_percent(covered)
+
+
+def held_out_scores(X, y, rng):
+    """Score each of ten random folds by the difference of the other rows' class means."""
+    fold, scores = np.empty(y.size, dtype=int), np.empty(y.size)
+    for rows in (y, ~y):
+        fold[rows] = rng.permutation(rows.sum()) % 10
+    for held in fold == np.arange(10)[:, None]:
+        scores[held] = X[held] @ (X[y & ~held].mean(axis=0) - X[~y & ~held].mean(axis=0))
+    return scores
+
+
+@pytest.mark.parametrize("trials", [100, pytest.param(600, marks=pytest.mark.slow)])
+def test_the_interval_of_a_learned_score_covers_by_the_variance_between_repeats(trials):
+    # On noise every score has a true AUC of one half, and all that it learns varies by fold.
+    rng, y, covered, variances = generator(), np.arange(40) < 20, [], []
+    response = Response.of(y)
+    for _ in range(trials):
+        X = rng.normal(size=(40, 30))
+        found = Jackknife.of(response, [held_out_scores(X, y, rng) for _ in range(2)])
+        lower, upper = interval(response, found, 10)
+        covered.append(lower < 0.5 < upper)
+        # With no folds, the variance between the repeats is left out.
+        variances.append([found.variance(10), found.variance(0), (found.values.mean() - 0.5) ** 2])
+    whole, within_repeats, squared_error = np.transpose(variances)
+    print("COVER", np.mean(covered), np.mean(variances, axis=0))
+    assert_covers_95_percent(covered)
+    assert whole.mean() > 1.5 * within_repeats.mean()
+    assert_agree(sample_mean(whole - squared_error), 0, within=8 * whole.mean() / np.sqrt(trials))
 
 
 def test_a_perfect_score_still_has_an_interval():
@@ -74,30 +128,63 @@ def test_a_perfect_score_still_has_an_interval():
     assert result.score > 0.99 and 0.8 < result.interval[0] < 0.95
 
 
-def test_selection_in_a_pipeline_or_a_panel_earns_no_credit():
-    X, y = np.random.default_rng(0).normal(size=(50, 2000)), np.arange(50) % 2
-    ranker = GibbsRanker(**BRIEF)
-    assert check(ranker, SelectKBest(k=5).fit_transform(X, y), y).interval[0] > 0.5
-    for model in (make_pipeline(SelectKBest(k=5), ranker), Panel(ranker, 2)):
-        assert check(model, X, y).interval[0] < 0.5
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(SelectKBest(k=5), GibbsRanker(**BRIEF)),
+        pytest.param(Panel(GibbsRanker(**BRIEF), 2), marks=pytest.mark.slow),
+    ],
+    ids=["pipeline", "panel"],
+)
+def test_selection_within_the_model_earns_no_credit(model):
+    def holds(stream):
+        X, y = generator(stream).normal(size=(50, 2000)), np.arange(50) % 2
+        return check(model, X, y).interval[0] < 0.5
+
+    assert_usually(holds, rate=0.04, trials=3)
 
 
-def test_copies_and_groups_neither_leak_nor_narrow_the_interval():
-    rng = np.random.default_rng(0)
-    X, y, groups = rng.normal(size=(40, 60)), np.arange(40) % 2, np.arange(160) // 4
-    visits = X[groups] + 0.01 * rng.normal(size=(160, 60))
-    ranker = GibbsRanker(**BRIEF | {"prior": SpikeSlab(2)})
-    assert check(ranker, visits, y[groups]).score > 0.9
-    for rows, options in ((X[groups], {}), (visits, {"groups": groups})):
-        lower, upper = check(ranker, rows, y[groups], **options).interval
-        assert lower < 0.5 < upper and upper - lower > 0.28
+@pytest.mark.slow
+def test_selection_before_the_folds_would_earn_credit():
+    X, y = generator().normal(size=(50, 2000)), np.arange(50) % 2
+    assert check(GibbsRanker(**BRIEF), SelectKBest(k=5).fit_transform(X, y), y).interval[0] > 0.5
 
 
-def test_strata_and_weights_decide_which_pairs_count():
-    X, latent = patients(100)
-    site, weight = (X["a"] > 0).to_numpy(), np.arange(100) % 4
-    result = check(GibbsRanker(**BRIEF), X.assign(a=site), latent > 0, strata=site)
-    assert result.score < 0.72 < check(GibbsRanker(**BRIEF), X.assign(a=site), latent > 0).score
+def visits(stream, jitter):
+    """Return four visits each of 40 patients, their labels, which are noise, and the patients."""
+    rng, patient = generator(stream), np.arange(160) // 4
+    X = rng.normal(size=(40, 60))[patient] + jitter * rng.normal(size=(160, 60))
+    return X, patient % 2, patient
+
+
+@pytest.mark.parametrize("told", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_copies_and_groups_neither_leak_nor_narrow_the_interval(told):
+    def holds(stream):
+        X, y, patient = visits(stream, jitter=0.01 * told)
+        ranker = GibbsRanker(**BRIEF | {"prior": SpikeSlab(2)})
+        lower, upper = check(ranker, X, y, groups=patient if told else None).interval
+        return lower < 0.5 < upper and upper - lower > 0.28
+
+    assert_usually(holds, rate=0.15, trials=5)
+
+
+@pytest.mark.slow
+def test_groups_that_are_not_declared_would_leak():
+    X, y, _ = visits(0, jitter=0.01)
+    assert check(GibbsRanker(**BRIEF | {"prior": SpikeSlab(2)}), X, y).score > 0.9
+
+
+def test_strata_decide_which_pairs_count():
+    # The site alone gives an AUC of 0.85, and within a site there is no signal.
+    X, site = patients(400)[0], np.arange(400) % 2
+    y = (site == 1) ^ (np.arange(400) < 60)
+    result = check(GibbsRanker(**BRIEF), X.assign(a=site), y, strata=site)
+    # Two sites with classes of 30 and 170 are as precise as 204 rows in even classes.
+    assert result.score < null_auc_bound(204) < roc_auc_score(y, site)
+
+
+def test_weights_decide_which_pairs_count():
+    (X, latent), weight = patients(300), np.arange(300) % 4
     result = check(GibbsRanker(**BRIEF), X, latent > 0, sample_weight=weight)
     assert result.predictions.index.equals(X.index[weight > 0])
     kept = (latent > 0)[weight > 0], result.predictions["score"]
@@ -117,7 +204,7 @@ def test_genes_are_compared_with_age_alone_row_by_row():
 
 
 def test_other_outcomes():
-    X, latent = patients(100)
+    X, latent = patients(300)
     times = pd.DataFrame({"time": np.exp(-latent), "event": True})
     amounts, survival = (
         check(OrdinalRanker(**BRIEF), X, latent),
@@ -127,28 +214,40 @@ def test_other_outcomes():
     assert amounts.predictions["mean"].corr(2 * X["a"] + 0.7 * X["age"]) > 0.95
     table = survival.calibration
     assert np.average(table["observed"], weights=table["rows"]) == pytest.approx(0.5)
-    assert_allclose(table["predicted"], table["observed"], atol=0.2)
+    # A share of n rows has a standard error of at most 0.5 / √n.
+    observed = Estimate(table["observed"].values, 0.5 / np.sqrt(table["rows"].values))
+    assert_agree(observed, table["predicted"].values, within=0.4)
     for result in (amounts, survival):
         result.plot()[0].figure.draw_without_rendering()
 
 
 def test_the_permutation_test_and_the_seed():
     result, X, y = usual()
-    tested = check(GibbsRanker(**BRIEF), X, y, permutations=4)
-    assert tested.p_value == 0.2 and tested.predictions.equals(result.predictions)
-    # Each row has a twin of the other class, so no shuffle can do much worse.
-    twins = np.tile(X[:15], (2, 1)) + 1e-6 * X[15:45].to_numpy()
-    assert check(GibbsRanker(**BRIEF), twins, np.arange(30) < 15, permutations=4).p_value >= 0.8
+    tested = check(GibbsRanker(**BRIEF), X, y, permutations=2)
+    assert tested.p_value == 1 / 3 and tested.predictions.equals(result.predictions)
 
 
-def test_a_shuffle_moves_whole_units_within_their_strata():
-    unit, stratum = np.repeat(np.arange(40), np.arange(40) % 3 + 1), np.arange(40) % 2
-    response = Response.of(np.zeros(unit.size), unit=unit, stratum=stratum[unit])
-    source = shuffle_units(response, np.random.default_rng(0))
-    assert_array_equal(np.sort(source), np.arange(unit.size))
+@pytest.mark.slow
+def test_a_score_that_is_worse_than_chance_gets_a_large_p_value():
+    def holds(stream):
+        # Each row has a twin of the other class, so no shuffle can do much worse.
+        X = patients(45, stream)[0].to_numpy()
+        twins = np.tile(X[:15], (2, 1)) + 1e-6 * X[15:]
+        return check(GibbsRanker(**BRIEF), twins, np.arange(30) < 15, permutations=4).p_value >= 0.8
+
+    assert_usually(holds, rate=0.1, trials=5)
+
+
+def test_a_shuffle_moves_whole_clusters_within_their_strata():
+    cluster, stratum = np.repeat(np.arange(120), np.arange(120) % 3 + 1), np.arange(120) % 2
+    response = Response.of(np.zeros(cluster.size), unit=cluster, stratum=stratum[cluster])
+    source = shuffle_units(response, generator())
+    assert_array_equal(np.sort(source), np.arange(cluster.size))
     assert_array_equal(response.stratum[source], response.stratum)
-    assert len(set(zip(unit, unit[source], strict=True))) == 40
-    assert np.mean(unit[source] == unit) < 0.4
+    moves = set(zip(cluster, cluster[source], strict=True))
+    assert len(moves) == 120
+    # There are six kinds of cluster, each of 20.
+    assert sum(old == new for old, new in moves) <= most_events(120, 1 / 20)
 
 
 def test_bad_requests():

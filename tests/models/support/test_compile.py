@@ -42,11 +42,13 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_cache_is_used_until_a_callee_in_another_file_changes(run):
     code = "print(call(1.0), len(call.stats.cache_hits))"
     assert [run(k, code) for k in (1, 1, 2)] == [["1.0", "0"], ["1.0", "1"], ["2.0", "0"]]
 
 
+@pytest.mark.slow
 def test_a_caller_with_fastmath_does_not_reorder_our_sums(run):
     # Reordered, the two large numbers would cancel and leave x.
     assert (

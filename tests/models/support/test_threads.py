@@ -9,6 +9,8 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pytest
+from seeds import seed
 from small_fits import plain, quick
 from threadpoolctl import threadpool_info
 
@@ -36,15 +38,16 @@ def overlapping_fits_change_no_filter_logger_or_limit():
         return list(warnings.filters), loggers, blas_threads()
 
     X, y = plain()
-    alone = temperature_path(X, y, ranker=quick(), cv=2, random_state=0)
+    alone = temperature_path(X, y, ranker=quick(), cv=2, random_state=seed())
     before = state()
     with joblib.parallel_config("threading"):
         for _ in range(3):
-            path = temperature_path(X, y, ranker=quick(), cv=2, n_jobs=4, random_state=0)
+            path = temperature_path(X, y, ranker=quick(), cv=2, n_jobs=4, random_state=seed())
     assert state() == before
     np.testing.assert_array_equal(path.inclusion, alone.inclusion)
 
 
+@pytest.mark.slow
 def test_both_in_a_process_whose_blas_has_several_threads():
     settings = {"OPENBLAS_NUM_THREADS": "2", "PYTHONPATH": str(Path(__file__).parents[2])}
     subprocess.run([sys.executable, __file__], env=os.environ | settings, check=True)
