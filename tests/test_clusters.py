@@ -117,10 +117,11 @@ def test_folds_keep_clusters_whole_and_strata_even(stream):
     assert np.ptp(counts.sum(axis=1)) <= 1
 
     clusters = 3 * rng.choice(120, 500)
-    for by in (strata, None):
+    for by, n_strata in ((strata, 3), (None, 1)):
         folds = assign_folds(clusters, by, 5, rng)
         assert len(set(zip(clusters, folds, strict=True))) == len(set(clusters))
-        assert np.ptp(np.bincount(folds)) <= 15
+        # Assigned in turn by falling size, a stratum's clusters leave a gap of at most the largest.
+        assert np.ptp(np.bincount(folds)) <= n_strata * np.bincount(clusters).max()
     assert len(set(assign_folds(clusters, strata, 3, rng)[strata == 2])) == 3
 
 

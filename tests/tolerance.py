@@ -89,6 +89,14 @@ def assert_usually(holds, *, rate, trials):
         assert outcomes.count(False) <= allowed, f"It failed too often: {outcomes}"
 
 
+def most_fit_error(variance, parameters, n_rows):
+    """Return what the root mean square error of a fitted mean stays below.
+
+    Its square is the outcome's variance times a chi-squared on the free parameters, over the rows.
+    """
+    return np.sqrt(variance * stats.chi2.isf(LEVEL, parameters) / n_rows)
+
+
 def null_auc_bound(n_rows):
     """Return what a cross-validated AUC on two even classes stays below, if there is no signal.
 

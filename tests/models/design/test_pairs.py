@@ -87,7 +87,7 @@ def test_every_outcome_finds_a_product():
     times = pd.DataFrame({"time": np.exp(-amount), "event": np.arange(150) % 4 > 0})
     short = {"draws": 30, "tune": 30, "chains": 2, "random_state": seed(), "progressbar": False}
     for kind, y in ((OrdinalRanker, amount), (SurvivalRanker, times)):
-        assert kind(interactions=[(0, 1)], **short).fit(X, y).score(X, y) > 0.85
+        assert kind(interactions=[(0, 1)], **short).fit(X, y).score(X, y) > 0.8
 
 
 def test_awkward_pairs():

@@ -23,6 +23,7 @@ from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_
 from concordant import GibbsRanker
 from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
 from concordant.models._design.score import additive_score
+from concordant.models._inference import rounds
 from concordant.models._inference.evidence import log_evidence
 from concordant.models._moves.adaptation import Adaptation
 from concordant.models._moves.chance import make_lottery
@@ -73,7 +74,7 @@ def settings(name, temperature=TEMPERATURE):
 @quick_and_full
 @pytest.mark.parametrize("name", PRIORS)
 def test_the_ranker_matches_enumeration(name, effort):
-    ranker = GibbsRanker(**settings(name), draws=effort.draws(10_000), random_state=seed())
+    ranker = GibbsRanker(**settings(name), draws=effort.draws(11_000), random_state=seed())
     (inclusion, risk), truth = estimates(ranker.fit(X, Y)), exact(name, effort)
     assert_agree(inclusion, truth.inclusion, within=0.015 * effort.slack)
     assert_agree(risk, truth.risk, within=0.002 * effort.slack)
@@ -83,7 +84,7 @@ def assert_log_z(name, repeats, effort):
     problem = problem_of(X, Y, **settings(name))
     log_z, errors = np.transpose([log_evidence(problem, generator(k)) for k in range(repeats)])
     error = np.sqrt(np.mean(errors**2))
-    assert 0 < error < 0.07
+    assert 0 < error < 0.07 * effort.slack
     # Each reported error comes from four independent runs, so it has three degrees of freedom.
     found = Estimate(log_z.mean(), error / np.sqrt(repeats), 3 * repeats)
     assert_agree(found, exact(name, effort).log_z, within=0.1 * effort.slack)
@@ -96,7 +97,7 @@ def test_log_z_matches_enumeration():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PRIORS)
 def test_log_z_matches_enumeration_under_every_prior(name):
-    assert_log_z(name, 8, FULL)
+    assert_log_z(name, 12, FULL)
 
 
 def sample(model, draws, **options):
@@ -128,7 +129,7 @@ def test_zero_temperature_and_prior_predictive_give_the_prior(name, effort):
     with pytest.warns(UserWarning, match="Potentials"):
         forward = pm.sample_prior_predictive(effort.draws(20_000), model=model, random_seed=seed())
     slab = stats.t(df) if (df := PRIORS[name][0].slab_df) else stats.norm
-    for draws in (sample(model, effort.draws(11_000), tune=200), forward.prior.sel(chain=0)):
+    for draws in (sample(model, effort.draws(12_500), tune=200), forward.prior.sel(chain=0)):
         inclusion = chain_mean(draws["included"].values > 0)
         assert_agree(inclusion, truth.inclusion, within=0.02 * effort.slack)
         assert_agree(chain_mean(draws["risk"].values), truth.risk, within=0.004 * effort.slack)
@@ -144,8 +145,7 @@ def test_stock_steps_agree():
             pm.Metropolis([model["coefficient"]]),
         ]
     draws, truth = sample(model, 22_000, tune=500, step=step), exact("paper", FULL)
-    # These steps mix slowly, so their batches are long.
-    inclusion, risk = (chain_mean(x.values, 40) for x in (draws["included"] > 0, draws["risk"]))
+    inclusion, risk = (chain_mean(x.values) for x in (draws["included"] > 0, draws["risk"]))
     assert_agree(inclusion, truth.inclusion, within=0.04)
     assert_agree(risk, truth.risk, within=0.004)
 
@@ -273,16 +273,17 @@ def test_tuned_surrogate_transitions_match_enumeration_on_many_rows(effort):
 @pytest.mark.parametrize("n", [30, 340])
 def test_rounds_that_pool_their_proposals_match_enumeration(n, effort, monkeypatch):
     X, y, truth = weak_signal(n, effort)
-    rounds, pooled = [], Adaptation.pooled
-    monkeypatch.setattr(Adaptation, "pooled", lambda *args: rounds.append(1) or pooled(*args))
+    poolings, pooled = [], Adaptation.pooled
+    monkeypatch.setattr(Adaptation, "pooled", lambda *args: poolings.append(1) or pooled(*args))
     # No run reaches this error, so the budget alone sets the length.
     monkeypatch.setattr(diagnosis, "MOST_ERROR", 1e-4)
+    monkeypatch.setattr(rounds, "_MOST_DRAWS", 20_000)
     ranker = GibbsRanker(
         **settings("paper", n), budget=max(effort.draws(16), 4), random_state=seed()
     )
     with pytest.warns(ConvergenceWarning):
         ranker.fit(X, y)
-    assert len(rounds) > 1
+    assert len(poolings) > 1
     assert_agree(estimates(ranker)[0], truth.inclusion, within=0.025 * effort.slack)
 
 

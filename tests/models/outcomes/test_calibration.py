@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 from seeds import generator, seed
 from sklearn.model_selection import cross_val_predict
-from tolerance import assert_usually
+from tolerance import Estimate, assert_usually, margin
 
 from concordant import GibbsRanker
 from concordant.models import Dense
@@ -14,12 +14,19 @@ SHORT = {"draws": 100, "tune": 40, "chains": 2, "random_state": seed()}
 
 
 def test_the_curve_bends_to_uneven_risks():
-    rng, risks = generator(), np.array([0.05, 0.8, 0.85, 0.9, 0.95])
-    dose = rng.integers(5, size=(3000, 1))
-    ranker = GibbsRanker(**SHORT).fit(dose, rng.random(3000) < risks[dose[:, 0]])
-    np.testing.assert_allclose(ranker.predict_proba(np.arange(5)[:, None])[:, 1], risks, atol=0.05)
-    assert ranker.diagnose().signal
-    assert "no signal" not in repr(ranker.diagnose())
+    risks, dose = np.array([0.05, 0.8, 0.85, 0.9, 0.95]), np.arange(5000)[:, None] % 5
+    tolerance = margin(Estimate(risks, np.sqrt(risks * (1 - risks) / 1000)))
+
+    def holds(stream):
+        y = generator(stream).random(5000) < risks[dose[:, 0]]
+        ranker = GibbsRanker(**SHORT | {"random_state": seed(stream)}).fit(dose, y)
+        assert ranker.diagnose().signal
+        assert "no signal" not in repr(ranker.diagnose())
+        return (np.abs(ranker.predict_proba(dose[:5])[:, 1] - risks) < tolerance).all()
+
+    # Ranks do not fix the spacing of the five scores. In some fits the folds' short chains space
+    # them otherwise than the main chains, which adds to the binomial error at the bend.
+    assert_usually(holds, rate=0.15, trials=10)
 
 
 def test_few_draws_of_a_large_cold_model_give_no_false_confidence():

@@ -16,6 +16,7 @@ from small_fits import estimates
 from tolerance import (
     assert_agree,
     assert_usually,
+    most_fit_error,
     quick_and_full,
 )
 from truth import FUNCTIONS, enumerate_posterior, pair_risk, pair_weights, paper_mass, tiny_problem
@@ -64,7 +65,7 @@ def tiny(kind):
 def test_each_posterior_matches_enumeration(kind, effort):
     X, estimator, y, rows, pairs = tiny(kind)
     settings = {"dictionary": FUNCTIONS, "prior": SpikeSlab(0.5), "inverse_temperature": 25}
-    ranker = estimator(**settings, draws=effort.draws(10_000), random_state=seed()).fit(
+    ranker = estimator(**settings, draws=effort.draws(12_000), random_state=seed()).fit(
         X, y, **rows
     )
     truth = enumerate_posterior(X, pairs, 25, paper_mass(0.5), draws=effort.draws(100_000))
@@ -104,11 +105,12 @@ def test_weights_are_relative_and_zero_is_no_row():
 
 def test_weights_reach_the_probabilities():
     rng = generator()
-    X = rng.normal(size=(2000, 2))
-    y = rng.random(2000) < expit(X[:, 0])
+    X = rng.normal(size=(4000, 2))
+    y = rng.random(4000) < expit(X[:, 0])
     ranker = GibbsRanker(**SHORT).fit(X, y, sample_weight=np.where(y, 1, 4))
     expected = expit(X[:, 0] - np.log(4))
-    assert np.abs(ranker.predict_proba(X)[:, 1] - expected).mean() < 0.025
+    # The weights leave an effective sample size of 2,900. Ignoring them would be off by 0.25.
+    assert np.abs(ranker.predict_proba(X)[:, 1] - expected).mean() < most_fit_error(0.17, 8, 2900)
 
 
 @pytest.mark.parametrize("size", [100, 2], ids=["batches", "matched pairs"])
@@ -138,7 +140,8 @@ def test_predicted_survival_is_near_the_truth():
     (X, y), times = survival(4000), np.array([0, 0.2, 0.7, 1.5])
     ranker = SurvivalRanker(**SHORT).fit(X, y)
     found = ranker.predict_survival(X, times)
-    assert np.abs(found - np.exp(-np.outer(np.exp(X[:, 0]), times))).mean().max() < 0.03
+    errors = np.abs(found - np.exp(-np.outer(np.exp(X[:, 0]), times)))
+    assert errors.mean().max() < most_fit_error(0.2, 8, 4000)
     assert (found[0] == 1).all()
     with pytest.warns(UserWarning, match="followed past"):
         ranker.predict_survival(X, 1e6)
@@ -150,6 +153,7 @@ def test_time_zero_and_heavy_ties_give_calibrated_survival():
     X, y = survival(1500)
     y = y.assign(time=np.floor(y["time"]))
     found = SurvivalRanker(**SHORT).fit(X, y).predict_survival(X, [0])[0]
+    # Both are of the same rows. The ties put the curve 0.026 too high, give or take 0.002.
     assert found.mean() == pytest.approx(1 - np.mean((y["time"] == 0) & y["event"]), abs=0.04)
 
 
@@ -163,6 +167,7 @@ def test_unos_weights_undo_the_censoring():
     for kind in ("harrell", "uno"):
         ranker = SurvivalRanker(pair_weights=kind, **SHORT).fit(X[:300], y[:300])
         found[kind] = ranker.score(X, y) - ranker.score(X, frame(time, True))
+    print("UNO", found)
     assert abs(found["uno"]) < 0.01 < 0.04 < found["harrell"]
 
 
@@ -178,16 +183,19 @@ def test_kaplan_meier_curves_are_scipys():
 
 
 def test_amounts_are_predicted_on_their_own_scale():
-    rng = generator()
-    X = rng.normal(size=(2000, 3))
-    y = np.exp(X[:, 0] + 0.3 * rng.normal(size=2000))
-    found = OrdinalRanker(**SHORT).fit(X[:1000], y[:1000]).predict(X[1000:])
-    assert found.min() > 0
-    assert np.median(np.abs(found / np.exp(X[1000:, 0] + 0.045) - 1)) < 0.12
+    def holds(stream):
+        rng = generator(stream)
+        X = rng.normal(size=(2000, 3))
+        y = np.exp(X[:, 0] + 0.3 * rng.normal(size=2000))
+        found = OrdinalRanker(**SHORT).fit(X[:1000], y[:1000]).predict(X[1000:])
+        assert found.min() > 0
+        return np.median(np.abs(found / np.exp(X[1000:, 0] + 0.045) - 1)) < 0.12
+
+    assert_usually(holds, rate=0.05, trials=5)
 
 
 def test_grades_keep_their_declared_order_and_names():
-    X, y = graded(200)
+    X, y = graded(400)
     ranker = OrdinalRanker(**SHORT).fit(X, y)
     assert ranker.predict([[-2.0, 0, 0, 0], [0, 0, 0, 0], [2, 0, 0, 0]]).tolist() == [
         *GRADES.categories

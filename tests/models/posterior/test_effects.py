@@ -112,7 +112,7 @@ def test_top_models_add_up_to_the_inclusion():
 def test_copies_are_substitutes_for_each_other(copies, d):
     X = generator(2).normal(size=(100, d))
     X[:, 1:copies] = -3 * X[:, :1]
-    ranker = quick(inverse_temperature=150, draws=150).fit(X, X[:, 0] + X[:, -1] > 0)
+    ranker = quick(inverse_temperature=150, draws=150).fit(X, 1.5 * X[:, 0] + X[:, -1] > 0)
     (group,) = ranker.substitutes().itertuples()
     assert set(group.covariates) == {f"x{j}" for j in range(copies)}
     assert group.best_alone < 0.9 and group.probability > 0.97

@@ -186,6 +186,7 @@ def test_own_classes_lose_no_result_and_are_asked_for_at_a_refit(path):
         GibbsRanker.load(path, dictionary="linear")
 
 
+@pytest.mark.filterwarnings("ignore:Most values in column")
 def test_own_functions_are_passed_again_and_checked(path):
     X, y = plain()
     X = np.where(X > 1.5, np.nan, X)

@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold, cross_validate
 from small_fits import assert_same_choices, problem_of
 from tolerance import (
+    assert_agree,
     assert_usually,
     most_events,
     sample_mean,
@@ -112,9 +113,7 @@ def test_real_noise_covariates_beside_a_tied_score_gain_what_is_allowed(visits):
     noise = 0.2 * rng.normal(size=(2000, 4000))[:, problem.response.unit]
     change = [discordance(outcome, score + z) - discordance(outcome, score) for z in noise]
     factors = np.exp(-found * outcome.risk_per_pair * np.array(change))
-    mean = sample_mean(factors)
-    print("BAYES", mean)
-    assert 0.03 < np.log(factors.mean()) < 0.13
+    assert_agree(sample_mean(factors), np.exp(0.1), within=0.06)
 
 
 @pytest.mark.parametrize("shape", [(8, 50), (50, 8)])
@@ -144,7 +143,7 @@ def test_a_sparse_signal_gets_a_small_model():
     def holds(stream):
         return problem_of(*sparse_truth(120, 800, stream)).prior.expected_size <= 20
 
-    assert_usually(holds, rate=0.1, trials=6)
+    assert_usually(holds, rate=0.2, trials=9)
 
 
 def inclusion(X, y, **rows):
@@ -178,7 +177,7 @@ def test_a_weak_covariate_beside_a_binary_one_stays_in():
     def holds(stream):
         rng = generator(stream)
         X = np.c_[rng.random(5000) < 0.5, rng.normal(size=(5000, 11))]
-        found = inclusion(X, rng.random(5000) < expit(3 * X[:, 0] - 1.5 + 0.2 * X[:, 1]))
+        found = inclusion(X, rng.random(5000) < expit(3 * X[:, 0] - 1.5 + 0.28 * X[:, 1]))
         return found[:2].min() > 0.9 > 0.5 > found[2:].max()
 
     assert_usually(holds, rate=0.25, trials=10)

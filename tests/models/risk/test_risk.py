@@ -115,7 +115,7 @@ def test_the_potential_in_a_users_model_matches_weighted_prior_draws(effort):
     with pm.Model():
         beta = pm.Normal("beta", shape=2, initval=[1.0, 0.0])
         ranking_potential("ranking", X @ beta, y, 30)
-        idata = pm.sample(effort.draws(20_000), tune=200, chains=1, random_seed=seed(), **options)
+        idata = pm.sample(effort.draws(30_000), tune=200, chains=1, random_seed=seed(), **options)
     assert "diverging" not in idata.sample_stats  # NUTS would follow only the prior.
     prior = generator(3).normal(size=(BATCHES, 1000, 2))
     weight = np.exp(-30 * rounded_risk(prior @ X.T, y))

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from small_fits import ODD, empty, mixed, plain, quick
-from tolerance import assert_usually
+from tolerance import Z, assert_usually
 
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
 from concordant.models import Dense, SpikeSlab
@@ -54,7 +54,9 @@ def test_it_keeps_each_signal_once_and_is_calibrated():
     truth = 1 / (1 + np.exp(-2 * X["g0"] + 1.5 * X["g30"] - 1.5 * X["g9"]))
     assert log_loss(latent > 0, panel.predict_proba(X)) < log_loss(latent > 0, truth) + 0.05
     held = panel.performance_["score"]
-    assert held[1] < held[3] == pytest.approx(panel.score(X, latent > 0), abs=0.06)
+    # Hanley and McNeil's standard errors are 0.016 on the 400 rows and 0.006 on the 3,000.
+    tolerance = Z * np.hypot(0.016, 0.006)
+    assert held[1] < held[3] == pytest.approx(panel.score(X, latent > 0), abs=tolerance)
 
 
 def test_it_needs_only_its_own_columns():
