@@ -5,6 +5,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 from seeds import generator
+from tolerance import assert_usually
 
 from concordant._clusters import assign_folds, find_clusters
 
@@ -54,10 +55,16 @@ def test_copies_are_one_cluster(stream):
             assert same_partition(find_clusters(X[rows], y[rows]), rows)
 
 
-@pytest.mark.parametrize("n", [100, 400, 3000])
-def test_independent_rows_that_coincide_stay_apart(n):
-    for X, y in discrete_tables(generator(n), n):
-        assert find_clusters(X, y).max() + 1 >= 0.9 * n
+# On 100 rows, chance repeats among many correlated flags pass for copies in a fifth of the samples.
+@pytest.mark.parametrize(("n", "rate", "trials"), [(100, 0.3, 30), (400, 0.05, 7), (3000, 0.01, 2)])
+def test_independent_rows_that_coincide_stay_apart(n, rate, trials):
+    def holds(stream):
+        tables = discrete_tables(generator(n + stream), n)
+        kept = np.array([find_clusters(X, y).max() + 1 for X, y in tables]) / n
+        assert kept.mean() >= 0.95
+        return kept.min() >= 0.9
+
+    assert_usually(holds, rate=rate, trials=trials)
 
 
 def test_the_order_of_rows_and_columns_does_not_matter():

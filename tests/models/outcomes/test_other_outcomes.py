@@ -167,7 +167,7 @@ def test_unos_weights_undo_the_censoring():
     for kind in ("harrell", "uno"):
         ranker = SurvivalRanker(pair_weights=kind, **SHORT).fit(X[:300], y[:300])
         found[kind] = ranker.score(X, y) - ranker.score(X, frame(time, True))
-    print("UNO", found)
+    # Over samples, the two differences are 0.000 ± 0.001 and 0.084 ± 0.002.
     assert abs(found["uno"]) < 0.01 < 0.04 < found["harrell"]
 
 

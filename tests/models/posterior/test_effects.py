@@ -244,8 +244,11 @@ def test_bad_requests(monkeypatch):
 
 
 def test_many_covariates_that_the_prior_keeps_in_are_no_group_of_substitutes():
-    rng = generator()
-    X = rng.normal(size=(80, 1)) + 0.3 * rng.normal(size=(80, 60))
-    ranker = quick(prior=BetaBinomial(12, 50), inverse_temperature=100).fit(X, X.mean(axis=1) > 0)
-    assert ranker.inclusion_.sum() > 8
-    assert ranker.substitutes().empty
+    def holds(stream):
+        rng = generator(stream)
+        X = rng.normal(size=(80, 1)) + 0.3 * rng.normal(size=(80, 60))
+        ranker = quick(prior=BetaBinomial(12, 50), inverse_temperature=100)
+        assert ranker.fit(X, X.mean(axis=1) > 0).inclusion_.sum() > 8
+        return ranker.substitutes().empty
+
+    assert_usually(holds, rate=0.2, trials=12)

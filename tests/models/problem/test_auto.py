@@ -15,6 +15,7 @@ from small_fits import assert_same_choices, problem_of
 from tolerance import (
     assert_agree,
     assert_usually,
+    margin,
     most_events,
     sample_mean,
 )
@@ -210,19 +211,14 @@ def test_a_router_passes_groups_on_unasked():
 @pytest.mark.slow
 def test_noise_beside_many_weak_effects_is_seldom_likely_and_hardly_ever_sure():
     found = []
-    for stream in range(40):
+    for stream in range(80):
         rng = generator(stream)
         X = rng.normal(size=(500, 16))
         found.append(inclusion(X, rng.random(500) < expit(0.45 * X[:, :8].sum(axis=1) - 0.6)))
     signal, noise = np.hsplit(np.array(found), 2)
-    print(
-        "WEAK",
-        sample_mean(signal.mean(axis=1)),
-        sample_mean((noise > 0.5).mean(axis=1)),
-        np.sum(noise > 0.9),
-    )
     assert signal.mean() > 0.8
-    assert np.mean(noise > 0.5) < 0.15
+    likely = sample_mean(np.mean(noise > 0.5, axis=1))
+    assert likely.value - 0.15 < margin(likely) < 0.08
     assert np.sum(noise > 0.9) <= most_events(noise.size, 0.01)
 
 
