@@ -10,7 +10,7 @@ from small_fits import quick
 from tolerance import chain_mean
 from truth import BATCHES, rounded_risk, weighted_mean
 
-from concordant.models._moves.walker import Walker
+from concordant.models._moves.chain import Chain
 
 
 def enumerate_blocks(terms, positive, y, temperature, mass, df=None, *, draws):
@@ -45,13 +45,14 @@ def terms_of(problem):
 
 def run_chain(problem, draws, **work):
     """Estimate the inclusion probabilities and the mean risk from one chain."""
-    walker = Walker(problem.target, generator())
-    walker.warm_up(100)
-    walker.work = walker.work._replace(**work)
-    included, pairs = np.empty((draws, walker.included.size), dtype=bool), np.empty(draws)
+    chain = Chain(problem.target, generator())
+    chain.warm_up(100)
+    chosen = chain.adaptation.work(chain.target, 1.0)._replace(**work)
+    chain.adaptation.work = lambda *_: chosen
+    included, pairs = np.empty((draws, chain.included.size), dtype=bool), np.empty(draws)
     for i in range(draws):
-        pairs[i] = walker.draw()[0]
-        included[i] = walker.included
+        pairs[i] = chain.draw()[-2]
+        included[i] = chain.included
     return chain_mean(included), chain_mean(pairs * problem.response.outcome.risk_per_pair)
 
 

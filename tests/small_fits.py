@@ -10,7 +10,7 @@ from tolerance import chain_mean
 
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab
-from concordant.models._outcomes.reading import infer_scale
+from concordant.models._outcomes.reading import infer_family
 from concordant.models._problem.problem import Choices, build_problem, read_sample
 
 ODD = "é $a_$ <b>/x"
@@ -18,7 +18,7 @@ ODD = "é $a_$ <b>/x"
 
 def problem_of(X, y, *choices, groups=None, sample_weight=None, strata=None, **named):
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
-    return build_problem(read_sample(X, y, infer_scale, **rows), Choices(*choices, **named))
+    return build_problem(read_sample(X, y, infer_family, **rows), Choices(*choices, **named))
 
 
 def assert_same_choices(problem, other):

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 from concordant import ConsensusRegressor, GibbsRanker
 from concordant._progress import progress_bar
 from concordant.models import SpikeSlab, compare_priors
-from concordant.models._inference import chain
+from concordant.models._inference import recorder
 from concordant.models._support.threads import count_threads
 
 RNG = generator()
@@ -35,14 +35,14 @@ def test_ctrl_c_leaves_nothing_running_and_nothing_half_fitted(n_jobs, monkeypat
     # A shell starts background jobs with Ctrl-C ignored.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
-    compress, calls = chain._compress, iter(range(10**9))
+    compress, calls = recorder._compress, iter(range(10**9))
 
     def interrupting(*args):
         if next(calls) == 50:
             os.kill(os.getpid(), signal.SIGINT)
         return compress(*args)
 
-    monkeypatch.setattr(chain, "_compress", interrupting)
+    monkeypatch.setattr(recorder, "_compress", interrupting)
     children, ranker = (
         set(multiprocessing.active_children()),
         GibbsRanker(draws=10**5, n_jobs=n_jobs, random_state=seed()),

@@ -45,7 +45,7 @@ def read_groups(groups: Any, n_rows: int) -> np.ndarray:
             f"groups must hold one label for each of the {n_rows} rows; got shape {cells.shape}."
         )
     cells = cells.reshape(n_rows, -1)
-    missing = np.frompyfunc(_is_missing, 1, 1)(cells).astype(bool).any(axis=1)
+    missing = np.array([any(map(_is_missing, row)) for row in cells], dtype=bool)
     if missing.any():
         raise ValueError(
             f"groups is missing (NaN or empty) in {missing.sum()} of {n_rows} rows, first at "

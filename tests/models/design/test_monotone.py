@@ -15,9 +15,9 @@ from truth import paper_mass, plain_risk, tiny_problem
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
 from concordant.models import SpikeSlab, ranking_model
-from concordant.models._inference.model import parts_of
 from concordant.models._moves import adaptation
-from concordant.models._moves.chance import draw_above, log_twice_above
+from concordant.models._moves.variates import draw_above, log_twice_above
+from concordant.models._pymc.model import parts_of
 
 SIGNS = {"bowl": 1, "wrong": 1, "count": -1, "grade": 1, "flag": -1}
 SHORT = {"draws": 40, "tune": 30, "chains": 2, "random_state": seed(), "progressbar": False}
@@ -85,9 +85,9 @@ def test_sampling_matches_enumeration(moves, df, effort, monkeypatch):
     exact = enumerate_blocks(
         terms_of(problem), [6, 6, 0, 1], y, 25, paper_mass(0.8), df, draws=effort.draws(100_000)
     )
-    monkeypatch.setattr(adaptation, "_leaps_pay", lambda target: moves == "surrogate")
+    monkeypatch.setattr(adaptation, "_suits_full_surrogate", lambda target: moves == "surrogate")
     # Surrogate transitions cannot reach the empty model, so a few jumps stay.
-    work = {"jumps": 3, "leaps": 8} if moves == "surrogate" else {}
+    work = {"jumps": 3, "transitions": 8} if moves == "surrogate" else {}
     inclusion, risk = run_chain(problem, effort.draws(125_000 if work else 40_000), **work)
     assert_agree(inclusion, exact[0], within=0.015 * effort.slack)
     assert_agree(risk, exact[1], within=0.002 * effort.slack)

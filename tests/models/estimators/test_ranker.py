@@ -31,14 +31,15 @@ from concordant import GibbsRanker
 from concordant.models import (
     BetaBinomial,
     Dense,
-    ModelJump,
     SpikeSlab,
     ranking_model,
     ranking_steps,
 )
-from concordant.models._inference import chain, rounds
+from concordant.models._inference import recorder, rounds
+from concordant.models._moves.chain import Chain
 from concordant.models._posterior.diagnosis import MOST_ERROR, judge
 from concordant.models._posterior.draws import Draws
+from concordant.models._pymc.model import parts_of
 
 SHORT = {"tune": 30, "chains": 2, "random_state": seed()}
 # The rows of the wide table that are fitted. The other thousand are held out.
@@ -195,9 +196,11 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
 def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
     X, y = sparse_truth(60, 12)
     settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": seed(3)}
-    whole, factors, thin = GibbsRanker(**settings).fit(X, y), [], chain.Sampler.thin
+    whole, factors, thin = GibbsRanker(**settings).fit(X, y), [], recorder.RecordedChain.thin
     monkeypatch.setattr(rounds, "_MOST_DRAWS", 1200)
-    monkeypatch.setattr(chain.Sampler, "thin", lambda *args: (factors.append(args[1]), thin(*args)))
+    monkeypatch.setattr(
+        recorder.RecordedChain, "thin", lambda *args: (factors.append(args[1]), thin(*args))
+    )
     with pytest.warns(ConvergenceWarning):  # 1,200 draws cannot pin down an even chance.
         thinned = GibbsRanker(budget=8, **settings).fit(X, y)
     assert max(factors) > 1
@@ -210,14 +213,14 @@ def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
 
 
 def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
-    extend = chain.Sampler.extend
+    extend = recorder.RecordedChain.extend
 
     def failing(self, draws):
-        if self.figures:
+        if self.stats:
             raise MemoryError
         extend(self, draws)
 
-    monkeypatch.setattr(chain.Sampler, "extend", failing)
+    monkeypatch.setattr(recorder.RecordedChain, "extend", failing)
     ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=seed(3))
     with pytest.warns(ConvergenceWarning, match="memory"):
         ranker.fit(*sparse_truth(60, 12))
@@ -225,15 +228,15 @@ def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
 
 
 def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(monkeypatch):
-    lengths, warm_up = [], chain.Sampler.warm_up
+    lengths, warm_up = [], recorder.RecordedChain.warm_up
 
     def recorded(self, length):
         lengths.append(length)
         warm_up(self, length)
-        assert not self.figures
+        assert not self.stats
 
-    monkeypatch.setattr(chain.Sampler, "warm_up", recorded)
-    monkeypatch.setattr(rounds, "_APART", 0.9)
+    monkeypatch.setattr(recorder.RecordedChain, "warm_up", recorded)
+    monkeypatch.setattr(rounds, "_RESTART_R_HAT", 0.9)
     ranker = GibbsRanker(prior=BetaBinomial(6, 20), inverse_temperature=30, random_state=seed(3))
     assert ranker.fit(*sparse_truth(60, 12)).diagnose().converged
     assert lengths == [120] * 4 + [360] * 4
@@ -242,7 +245,7 @@ def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(mo
 def test_a_fit_makes_the_draws_of_the_pymc_steps():
     X, y = sparse_truth(250, 8)
     step = ranking_steps(model := ranking_model(X, y))
-    own = chain.Sampler(step, generator(), lambda: None)
+    own = recorder.RecordedChain(parts_of(model).problem.target, generator(), lambda: None)
     own.warm_up(30)
     own.extend(10)
     step.setup_chain(generator(), 30, 0)
@@ -251,7 +254,7 @@ def test_a_fit_makes_the_draws_of_the_pymc_steps():
         if draw == 30:
             step.stop_tuning()
         point, _ = step.step(point)
-    np.testing.assert_array_equal(point["coefficient"], own.position.theta)
+    np.testing.assert_array_equal(point["coefficient"], own.theta)
 
 
 def test_a_later_round_carries_on_where_the_first_stopped():
@@ -266,7 +269,7 @@ def test_a_later_round_carries_on_where_the_first_stopped():
 
 @pytest.mark.parametrize("after", [0, 200])
 def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
-    (X, y), calls, step = sparse_truth(60, 12), itertools.count(), ModelJump.advance
+    (X, y), calls, step = sparse_truth(60, 12), itertools.count(), Chain.model_step
 
     def failing(self, position):
         if next(calls) >= after:
@@ -274,7 +277,7 @@ def test_an_error_in_a_chain_is_raised_and_leaves_no_thread(monkeypatch, after):
         return step(self, position)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ModelJump, "advance", failing)
+        patch.setattr(Chain, "model_step", failing)
         with pytest.raises(FloatingPointError, match="in a step"):
             GibbsRanker(n_jobs=2, random_state=seed()).fit(X, y)
     assert not [thread for thread in threading.enumerate() if "concordant" in thread.name]

@@ -25,13 +25,13 @@ from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
 from concordant.models._design.score import additive_score
 from concordant.models._inference import rounds
 from concordant.models._inference.evidence import log_evidence
-from concordant.models._moves.adaptation import Adaptation
-from concordant.models._moves.chance import make_lottery
+from concordant.models._moves.exchanges import make_exchanges
 from concordant.models._moves.jumps import ATTEMPTS, jump, make_proposals
-from concordant.models._moves.leaps.leap import leap
-from concordant.models._moves.leaps.surrogate import fit_surrogate
-from concordant.models._moves.slices import move_coefficients, turn_and_slice
+from concordant.models._moves.slices import move_coefficients, rotate_and_slice
 from concordant.models._moves.state import Position
+from concordant.models._moves.surrogate.fit import fit_surrogate
+from concordant.models._moves.surrogate.transition import surrogate_transition
+from concordant.models._moves.variates import make_categorical
 from concordant.models._posterior import diagnosis
 from concordant.models._support.compile import boxed
 
@@ -161,7 +161,7 @@ def run_move(problem, move, included, steps):
         position.stale = True
         position.boxed()
         indicators.append(position.included > 0)
-        pairs.append(position.chain.discordant[0] * problem.target.outcome.risk_per_pair)
+        pairs.append(position.state.discordant[0] * problem.target.outcome.risk_per_pair)
     return chain_mean(indicators[BURN_IN:]), chain_mean(pairs[BURN_IN:])
 
 
@@ -169,11 +169,10 @@ def jumps(*attempts):
     # Lopsided on purpose: exactness must not depend on the proposals.
     shares, informed = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    proposals, tally = (
-        make_proposals(shares, 2, informed, 6 - informed, *shape),
-        np.zeros((5, 2), int),
-    )
-    return lambda position, rng: jump(position.boxed(), proposals, 150, tally, boxed(rng))
+    design, counts = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).design, np.zeros((4, 2), int)
+    exchanges = make_exchanges(design, informed, shape[0], 4)
+    proposals = make_proposals(shares, 2, exchanges, informed, 6 - informed, *shape)
+    return lambda position, rng: jump(position.boxed(), proposals, 150, counts, boxed(rng))
 
 
 def slices(position, rng):
@@ -183,19 +182,19 @@ def slices(position, rng):
 @quick_and_full
 @pytest.mark.parametrize("df", [None, 2.0])
 @pytest.mark.parametrize(
-    ("move", "start", "reaches"),
+    ("attempts", "start", "reaches"),
     [
-        (jumps("birth or death"), (0, 0, 0, 0), lambda m: True),
-        (jumps("toggle"), (0, 0, 0, 0), lambda m: True),
-        (jumps("swap"), (1, 0, 1, 0), lambda m: sum(m) == 2),
+        (["birth or death"], (0, 0, 0, 0), lambda m: True),
+        (["toggle"], (0, 0, 0, 0), lambda m: True),
         # An exchange only rearranges coefficients, so a nudge has to supply new ones.
-        (jumps("exchange", "nudge"), (1, 0, 1, 0), lambda m: sum(m) == 2),
-        (jumps("nudge"), (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
-        (slices, (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
+        (["exchange", "nudge"], (1, 0, 1, 0), lambda m: sum(m) == 2),
+        (["nudge"], (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
+        ([], (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
     ],
-    ids=["birth or death", "toggle", "swap", "exchange", "nudge", "slice"],
+    ids=["birth or death", "toggle", "exchange", "nudge", "slice"],
 )
-def test_each_move_alone_is_exact_on_the_models_it_reaches(move, start, reaches, df, effort):
+def test_each_move_alone_is_exact_on_the_models_it_reaches(attempts, start, reaches, df, effort):
+    move = jumps(*attempts) if attempts else slices
     problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
     truth = enumerate_posterior(
         X, Y, 40.0, lambda m: reaches(m) * weighted_mass(m), df, draws=effort.draws(150_000)
@@ -226,12 +225,14 @@ def test_surrogate_transitions_alone_are_exact(df, effort):
     # Lopsided on purpose.
     surrogate = surrogate._replace(
         neighbours=np.array([[2, 3], [0, -1], [6, 1], [-1, -1]]),
-        lottery=make_lottery(np.array([2.0, 1, 3, 4])),
+        selection=make_categorical(np.array([2.0, 1, 3, 4])),
     )
     accepted = []
 
     def transitions(position, rng):
-        accepted.append(leap(position.boxed(), surrogate, 2.0, 25, False, boxed(rng)))
+        accepted.append(
+            surrogate_transition(position.boxed(), surrogate, 2.0, 25, False, boxed(rng))
+        )
 
     inclusion, risk = run_move(problem, transitions, (1, 0, 0, 0), effort.draws(30_000))
     assert np.mean(accepted) > 3
@@ -246,7 +247,7 @@ def test_rotations_alone_keep_the_law_of_a_blocks_direction(effort):
     position.place([1, 0, 0, 0], np.full(8, 0.5**0.5))
     found = np.empty((effort.draws(70_000), 2))
     for block in found:
-        turn_and_slice(position.boxed(), 10, 0.0, rng)
+        rotate_and_slice(position.boxed(), 10, 0.0, rng)
         block[:] = position.theta[:2]
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
@@ -273,8 +274,8 @@ def test_tuned_surrogate_transitions_match_enumeration_on_many_rows(effort):
 @pytest.mark.parametrize("n", [30, 340])
 def test_rounds_that_pool_their_proposals_match_enumeration(n, effort, monkeypatch):
     X, y, truth = weak_signal(n, effort)
-    poolings, pooled = [], Adaptation.pooled
-    monkeypatch.setattr(Adaptation, "pooled", lambda *args: poolings.append(1) or pooled(*args))
+    poolings, pool = [], rounds.pool_adaptations
+    monkeypatch.setattr(rounds, "pool_adaptations", lambda *x: poolings.append(1) or pool(*x))
     # No run reaches this error, so the budget alone sets the length.
     monkeypatch.setattr(diagnosis, "MOST_ERROR", 1e-4)
     monkeypatch.setattr(rounds, "_MOST_DRAWS", 20_000)
@@ -292,11 +293,13 @@ def test_jumps_of_many_covariates_at_once_keep_the_prior(effort):
     rng, d = generator(), 120
     X, prior = rng.normal(size=(9, d)), BetaBinomial(20, 10, slab_df=3)
     position = Position(problem_of(X, np.arange(9), FUNCTIONS, prior, 0).target)
-    shares, informed = np.isin(ATTEMPTS, ["birth or death", "swap"]) * 1.0, np.linspace(1, 2, d)
-    proposals = make_proposals(shares, 8, informed, informed, np.full(2 * d, 0.2), np.ones(2 * d))
-    draws, tally = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((5, 2), int)
+    shares, informed = np.isin(ATTEMPTS, ["birth or death", "exchange"]) * 1.0, np.linspace(1, 2, d)
+    mean = np.full(2 * d, 0.2)
+    exchanges = make_exchanges(position.target.design, informed, mean, 50)
+    proposals = make_proposals(shares, 8, exchanges, informed, informed, mean, np.ones(2 * d))
+    draws, counts = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((4, 2), int)
     for draw in draws:
-        jump(position.boxed(), proposals, 300, tally, boxed(rng))
+        jump(position.boxed(), proposals, 300, counts, boxed(rng))
         draw[:] = position.included
     size = stats.betabinom(d, 10, 10 * (d / 20 - 1))
     sizes, quarters = draws[BURN_IN:].sum(axis=1), draws[BURN_IN:].reshape(-1, 4, 30).mean(axis=2)
@@ -315,4 +318,4 @@ def test_updates_do_not_drift_or_break_ties():
     for _ in range(300):
         move(position, rng)
         fresh = additive_score(target.design, position.included, position.theta)
-        np.testing.assert_array_equal(position.chain.score, fresh)
+        np.testing.assert_array_equal(position.state.score, fresh)

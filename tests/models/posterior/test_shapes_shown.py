@@ -36,7 +36,7 @@ def test_pairs_are_summarised_and_discovered():
 def test_candidates_do_not_lower_the_bar_for_a_discovery():
     X = generator().normal(size=(60, 20))
     ranker = quick(interactions="auto", prior=BetaBinomial(5), draws=4).fit(X, X[:, 0] > 0)
-    assert ranker._presumed.share == pytest.approx(5 / (20 + 100 * 0.05))
+    assert ranker._prior_inclusion.share == pytest.approx(5 / (20 + 100 * 0.05))
 
 
 def test_explain_gives_a_pair_both_values():

@@ -22,7 +22,7 @@ from tolerance import (
 
 from concordant import GibbsRanker
 from concordant.models import AutoPrior, SpikeSlab
-from concordant.models._problem.automatic import _LUCKIEST, choose_temperature, most_sensitivity
+from concordant.models._problem.automatic import _LARGEST_Z, choose_temperature, largest_sensitivity
 from concordant.models._problem.pilot import Pilot, _ridge
 from concordant.models._risk.count import discordance
 
@@ -98,8 +98,8 @@ def test_lambda_follows_the_signal():
     ("excess", "allowance"), [(0, 0.1), (0.5, 1), (1.4, 0.5), (2.9, 2), (0, 9)]
 )
 def test_the_sensitivity_uses_up_the_allowance(excess, allowance):
-    z = np.linspace(0, _LUCKIEST, 100_001)
-    gain = most_sensitivity(excess, allowance) * (z - excess) - z**2 / 2
+    z = np.linspace(0, _LARGEST_Z, 100_001)
+    gain = largest_sensitivity(excess, allowance) * (z - excess) - z**2 / 2
     assert gain.max() == pytest.approx(allowance, abs=1e-6)
 
 
@@ -111,7 +111,7 @@ def test_real_noise_covariates_beside_a_tied_score_gain_what_is_allowed(visits):
     outcome, score = problem.response.outcome, 2.0 * X[problem.rows, 0]
     # With one of two covariates expected and a shrinkage factor of zero, the allowance is 0.1.
     found = choose_temperature(Pilot(score, 1, 0, None), problem.response, problem.law)
-    noise = 0.2 * rng.normal(size=(2000, 4000))[:, problem.response.unit]
+    noise = 0.2 * rng.normal(size=(2000, 4000))[:, problem.response.cluster]
     change = [discordance(outcome, score + z) - discordance(outcome, score) for z in noise]
     factors = np.exp(-found * outcome.risk_per_pair * np.array(change))
     assert_agree(sample_mean(factors), np.exp(0.1), within=0.06)

@@ -14,13 +14,14 @@ from tolerance import (
 from truth import tiny_problem
 
 from concordant.models import Dense, SpikeSlab
-from concordant.models._inference.holdout import _score_fold
-from concordant.models._outcomes.reading import infer_scale
+from concordant.models._inference.fit import _score_fold
+from concordant.models._inference.folds import Fold
+from concordant.models._outcomes.reading import infer_family
 from concordant.models._problem.problem import Choices, build_problem, read_sample
 
 
 def problem_of(X, y, groups=None, **choices):
-    sample = read_sample(X, y, infer_scale, groups=groups)
+    sample = read_sample(X, y, infer_family, groups=groups)
     return build_problem(sample, Choices(**{"interactions": "auto"} | choices))
 
 
@@ -98,8 +99,9 @@ def test_held_out_scores_owe_nothing_to_the_held_out_outcomes():
     held, scores, candidates = np.arange(150) < 40, [], []
     for labels in (y, y ^ held):
         problem = problem_of(X, labels, **fixed)
-        own, rng = held[problem.rows], generator()
-        score = _score_fold(problem, own, 20, rng, lambda: None)
+        own = held[problem.rows]
+        fold = Fold(np.flatnonzero(~own), np.flatnonzero(own), generator())
+        score = _score_fold(problem, 20, lambda: None, fold)
         scores.append(score[problem.rows[own].argsort()])
         candidates.append({pair.name for pair in problem.pairs})
     assert candidates[0] != candidates[1]

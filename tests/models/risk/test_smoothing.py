@@ -9,7 +9,7 @@ from truth import pair_weights
 
 from concordant.models._risk.count import concordance
 from concordant.models._risk.outcome import Response
-from concordant.models._risk.smoothing import chance_error, forces
+from concordant.models._risk.smoothing import null_standard_error, smoothed_derivatives
 
 
 @pytest.mark.parametrize("stream", range(6))
@@ -31,11 +31,11 @@ def test_the_derivatives_are_those_of_the_smoothed_count(stream):
     first = pairs / rows.outcome.risk_per_pair * norm.pdf(gap, scale=spread)
     second = -gap / spread**2 * first
 
-    found = forces(rows.outcome, score, bandwidth)
+    found = smoothed_derivatives(rows.outcome, score, bandwidth)
     for own, expected in (
-        (found.pressure, first.sum(axis=0) - first.sum(axis=1)),
-        (found.bend, second.sum(axis=0) + second.sum(axis=1)),
-        (found.contact, first.sum(axis=0) + first.sum(axis=1)),
+        (found.gradient, first.sum(axis=0) - first.sum(axis=1)),
+        (found.curvature, second.sum(axis=0) + second.sum(axis=1)),
+        (found.density, first.sum(axis=0) + first.sum(axis=1)),
     ):
         np.testing.assert_allclose(own, expected, atol=0.002 * np.abs(expected).max())
 
@@ -44,9 +44,9 @@ def test_the_derivatives_are_those_of_the_smoothed_count(stream):
 def test_the_null_standard_error_is_the_spread_of_a_random_scores_concordance(visits):
     rng, cluster = generator(), np.arange(240) // visits
     response = Response.of(
-        rng.normal(size=240)[cluster], censored=(rng.random(240) < 0.4)[cluster], unit=cluster
+        rng.normal(size=240)[cluster], censored=(rng.random(240) < 0.4)[cluster], cluster=cluster
     )
     scores = rng.normal(size=(2000, 240))[:, cluster]
     squares = sample_mean([(concordance(response, score) - 0.5) ** 2 for score in scores])
-    variance = sample_mean([chance_error(response, score) ** 2 for score in scores[:100]])
+    variance = sample_mean([null_standard_error(response, score) ** 2 for score in scores[:100]])
     assert_agree(variance, squares, within=0.2 * squares.value)

@@ -90,7 +90,7 @@ def test_a_group_or_a_copy_certifies_once_and_on_one_side(told):
     groups = patient if told else None
     found = certify(X, y[patient], QUICK, groups=groups, confidence=1 - LEVEL, random_state=seed())
     assert np.unique(patient[found.certifying_rows]).size == found.certifying_rows.size
-    assert sum(found.ranker._posterior.scale.counts) == 400 - 5 * found.certifying_rows.size
+    assert sum(found.ranker._posterior.family.counts) == 400 - 5 * found.certifying_rows.size
     assert max(found.auc_bound, found.holdout_bound) < 0.5
 
 

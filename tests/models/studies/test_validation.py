@@ -25,8 +25,9 @@ from tolerance import (
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
 from concordant.models import SpikeSlab, validate
 from concordant.models._risk.outcome import Response
-from concordant.models._studies.repeats import shuffle_units
-from concordant.models._studies.uncertainty import Jackknife, interval, wilson
+from concordant.models._studies.uncertainty import Jackknife, interval
+from concordant.models._studies.validation import permute_clusters
+from concordant.models._support.intervals import wilson
 
 BRIEF = {"prior": SpikeSlab(0.5), "dictionary": "linear", "inverse_temperature": 300}
 BRIEF |= {"draws": 10, "tune": 10, "chains": 1, "random_state": seed()}
@@ -240,8 +241,8 @@ def test_a_score_that_is_worse_than_chance_gets_a_large_p_value():
 
 def test_a_shuffle_moves_whole_clusters_within_their_strata():
     cluster, stratum = np.repeat(np.arange(120), np.arange(120) % 3 + 1), np.arange(120) % 2
-    response = Response.of(np.zeros(cluster.size), unit=cluster, stratum=stratum[cluster])
-    source = shuffle_units(response, generator())
+    response = Response.of(np.zeros(cluster.size), cluster=cluster, stratum=stratum[cluster])
+    source = permute_clusters(response, generator())
     assert_array_equal(np.sort(source), np.arange(cluster.size))
     assert_array_equal(response.stratum[source], response.stratum)
     moves = set(zip(cluster, cluster[source], strict=True))

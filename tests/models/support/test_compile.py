@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numba.core import caching
 
-from concordant.models._moves.chance import sum_of_squares
+from concordant.models._moves.variates import sum_of_squares
 from concordant.models._support import compile
 from concordant.models._support.compile import interruptible, kernel
 
