@@ -1,26 +1,20 @@
-"""Whether a paper can rest on `validate`, `discoveries` and `Panel`."""
+"""Whether a paper can rest on `validate` and `Panel`."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import norm, rankdata
 
 from benchmarks.data import COUNTS, WIDE, folds, load
-from benchmarks.ranker_peers import warm_up
-from benchmarks.timing import timed
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
-from concordant.models import AutoPrior, validate
+from concordant.models import validate
 
 SHORT = {"draws": 150, "chains": 2, "tune": 40, "progressbar": False}
 # Rows and columns, and the repeats of each signal.
 SHAPES = {(50, 20): 6, (150, 20): 6, (500, 20): 6, (50, 500): 6, (150, 500): 6, (500, 600): 2}
 SIGNALS = ("none", "three effects", "many effects")
 OUTCOMES = ("classes", "times", "classes", "grouped classes", "classes", "grades")
-# The tables into which effects are planted, and how many of their rows are taken.
-HOSTS = {"gravier_breast": 168, "arcene": 200, "dbcd": 252}
 
 
 def simulate(n: int, d: int, signal: str, outcome: str, rng: np.random.Generator) -> tuple:
@@ -84,66 +78,6 @@ def coverage(data: Path | None, quick: bool) -> pd.DataFrame:
     return tabulate({setting: trial(*setting) for setting in plan})
 
 
-def validation_cost(data: Path | None, quick: bool) -> pd.DataFrame:
-    """CPU seconds of a default fit and of `validate`, on one simulation with three effects."""
-    ranker, rows = GibbsRanker(random_state=0, progressbar=False), {}
-    warm_up()
-    for n, d in [(50, 20)] if quick else SHAPES:
-        X, y, _ = simulate(n, d, SIGNALS[1], "classes", np.random.default_rng(0))
-        one = timed(partial(ranker.fit, X, y))[1]
-        whole = timed(partial(validate, ranker, X, y, random_state=0, progressbar=False))[1]
-        rows[f"{n} x {d}"] = {"fit": one, "validate": whole, "ratio": whole / one}
-    return pd.DataFrame(rows).T.round(1)
-
-
-def plant(host: np.ndarray, n: int, strength: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Take 1,000 real columns, and give the first three a straight effect and the fourth a U."""
-    rng = np.random.default_rng(seed)
-    X = host[np.ix_(rng.permutation(len(host))[:n], rng.permutation(host.shape[1])[:1000])]
-    z = norm.ppf((rankdata(X[:, :4], axis=0) - 0.5) / n)
-    z[:, 3] = np.abs(z[:, 3])
-    effects = (z - z.mean(axis=0)) / z.std(axis=0)
-    return X, strength * effects @ [1, -1, 1, 1] + rng.logistic(size=n) > 0
-
-
-def read_host(data: Path | None, name: str) -> np.ndarray:
-    """Return the columns that are above their floor in most rows."""
-    X = load(data, name)[0].to_numpy(float)
-    return X[:, np.mean(X.min(axis=0) == X, axis=0) < 0.5]
-
-
-def find(hosts: list[tuple], prior: Any, strength: float, repeats: int) -> pd.Series:
-    rows, planted = [], {"x0", "x1", "x2", "x3"} if strength else set()
-    for seed in range(repeats):
-        ranker = GibbsRanker(prior=prior, random_state=seed, progressbar=False)
-        ranker.fit(*plant(*hosts[seed % len(hosts)], strength, seed))
-        found = list(map(set, ranker.discoveries(0.1)["covariates"]))
-        rows.append(
-            {
-                "fits with a finding": bool(found),
-                "false share": sum(not names & planted for names in found) / (len(found) or 1),
-                "power": len(planted & set().union(*found)) / 4 if strength else np.nan,
-                "covariates a finding": np.mean(list(map(len, found))) if found else np.nan,
-            }
-        )
-    return pd.DataFrame(rows).mean().round(3)
-
-
-def discoveries(data: Path | None, quick: bool) -> pd.DataFrame:
-    """`discoveries(fdr=0.1)` with four effects planted in 1,000 real columns of 168 to 252 rows.
-
-    Each effect's standard deviation, in log odds, is the strength; with none, the outcome is
-    unrelated to X, as if shuffled. A finding is true if it holds a planted column.
-    """
-    hosts = [(read_host(data, name), n) for name, n in HOSTS.items()]
-    rows = {
-        (name, strength): find(hosts, prior, strength, 1 if quick else 18)
-        for name, prior in {"auto": "auto", "AutoPrior(5)": AutoPrior(5)}.items()
-        for strength in (0.0, 1.0, 1.5)
-    }
-    return pd.DataFrame(rows).T.rename_axis(["prior", "strength"])
-
-
 def panels(data: Path | None, quick: bool) -> pd.DataFrame:
     """Five-fold AUC of a panel of ten and of its whole ranker, with four chains of 300 draws."""
     rows = {}
@@ -152,8 +86,7 @@ def panels(data: Path | None, quick: bool) -> pd.DataFrame:
         scores = []
         for train, test in folds(y):
             panel = Panel(GibbsRanker(draws=300, tune=40, random_state=0, progressbar=False))
-            # The AUC does not depend on the calibration, which would double the time.
-            panel._fit_sample(panel.ranker._read(X[train], y[train]), calibrate=False)
+            panel.fit(X[train], y[train])
             scores.append([model.score(X[test], y[test]) for model in (panel, panel.ranker_)])
         rows[name] = np.mean(scores, axis=0)
     table = pd.DataFrame(rows, index=["panel of ten", "whole ranker"]).T
@@ -163,7 +96,5 @@ def panels(data: Path | None, quick: bool) -> pd.DataFrame:
 
 SUITES = {
     "coverage": coverage,
-    "validation_cost": validation_cost,
-    "discoveries": discoveries,
     "panels": panels,
 }

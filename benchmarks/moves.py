@@ -1,5 +1,6 @@
 """What each kind of move, and each adaptation, buys."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,74 +11,73 @@ import pandas as pd
 
 from benchmarks import ranker_peers as peers
 from benchmarks import simulations
+from benchmarks.data import load
 from benchmarks.timing import timed
 from concordant import GibbsRanker
-from concordant.models._moves import adaptation, slices
-from concordant.models._moves.jumps import ATTEMPTS
-from concordant.models._moves.leaps import surrogate
+from concordant.models import AutoPrior
+from concordant.models._estimators.base import read_as
+from concordant.models._inference import rounds
+from concordant.models._inference.fit import fit_posterior
+from concordant.models._inference.settings import Settings
+from concordant.models._moves import adaptation, exchanges, jumps, slices
+from concordant.models._moves.surrogate import fit
 from concordant.models._posterior.diagnosis import LEAST_ESS, MOST_ERROR
 
-TABLES = {
-    "wide, sparse": partial(simulations.sparse_truth, 150, 1000, correlation=0.6),
-    "wide, diffuse": partial(simulations.diffuse_truth, 80, 1000),
-    "wide, collinear": partial(simulations.collinear_truth, 120, 600),
-    "tall": partial(simulations.graded_truth, 2000, 20),
-    "tall, one dominant": partial(simulations.dominant_truth, 800, 12),
-    "tall, collinear": partial(simulations.collinear_truth, 1500, 18),
+SIMULATED = {
+    "collinear": partial(simulations.collinear_truth, 1500, 18),
+    "one dominant": partial(simulations.dominant_truth, 800, 12),
     "discrete": partial(simulations.discrete_truth, 1500, 40),
 }
+REAL = {"hmp_sex": "auto", "gravier_breast": "auto", "golub_leukemia": AutoPrior(5)}
 
 
 def _switches() -> dict[str, tuple[Any, str, Any]]:
     """For each thing that can be left out: a module, one of its names, and a value that does so."""
-    jumps = {
-        name: (adaptation, "_SHARES", adaptation._SHARES * (np.array(ATTEMPTS) != name))
-        for name in ATTEMPTS[1:]
+    attempts = {
+        name: (adaptation, "_SHARES", adaptation._SHARES * (np.array(jumps.ATTEMPTS) != name))
+        for name in jumps.ATTEMPTS[1:]
     }
-    return jumps | {
+    return attempts | {
+        "correlated partners": (exchanges, "_UNCORRELATED", 1e6),
+        "several births at once": (jumps, "MOST_CHANGED", 1),
+        "informed births": (adaptation, "conditional_proposal", lambda *_: None),
         "slice": (slices, "_SLICES", (0, 0)),
-        "turn": (slices, "_TURNS", (0, 0)),
-        "leap": (adaptation.Adaptation, "_room", lambda *_: 0),
-        "neighbours within a leap": (surrogate, "_NEIGHBOURS", ((0, 1), (0, 1))),
-        "prospects": (adaptation, "conditional_prospects", lambda *_: None),
-        "warm start": (adaptation, "_WARM_START", 1.0),
-        "greedy leaps": (adaptation, "_ARRIVED", 0.0),
-        "leap length": (adaptation, "_LEAP_GAIN", 0.0),
+        "rotation": (slices, "_ROTATIONS", (0, 0)),
+        "surrogate transition": (adaptation.Adaptation, "_surrogate_terms", lambda *_: 0),
+        "its collinear neighbours": (fit, "_NEIGHBOURS", ((0, 1), (0, 1))),
+        "its greedy burn-in": (adaptation, "_GREEDY_UNTIL", 0.0),
+        "its adapted length": (adaptation, "_LENGTH_GAIN", 0.0),
+        "pooling between rounds": (rounds, "_share_proposals", lambda *_: None),
     }
 
 
-def _cost(ranker: GibbsRanker, sample: Any) -> float:
-    """CPU seconds of a short run, times how many such runs the verdict would need."""
-    verdict, seconds = timed(lambda: ranker._fit_sample(sample, calibrate=False).diagnose())
-    errors = (verdict.inclusion["mcse"].nlargest(3) / MOST_ERROR) ** 2
-    return seconds * max(errors.mean(), LEAST_ESS / verdict.quantities["ess_bulk"].min())
+def _log_cost(sample: Any, settings: Settings, seed: int) -> float:
+    """Log of the CPU seconds of a short run, times how many such runs convergence would need."""
+    run = partial(fit_posterior, sample, replace(settings, random_state=seed), calibrate=False)
+    found, seconds = timed(lambda: run().posterior.diagnosis)
+    errors = (found.inclusion["mcse"].nlargest(3) / MOST_ERROR) ** 2
+    return np.log(seconds * max(errors.mean(), LEAST_ESS / found.quantities["ess_bulk"].min()))
 
 
 def moves(data: Path | None, quick: bool) -> pd.DataFrame:
     """The time to a given precision without each move or adaptation, over the time with all.
 
-    Geometric means over three simulated tables of each kind, with the automatic choices.
+    Geometric means over four seeds, from fits with `budget=3` and without the automatic choices.
     """
     peers.warm_up()
-    switches, found = _switches(), []
-    for kind in list(TABLES)[: 1 if quick else None]:
-        for seed in range(1 if quick else 3):
-            X, y = TABLES[kind](seed=seed)
-            chosen = peers.ranker(X, y, draws=1, tune=0)
-            ranker = GibbsRanker(
-                dictionary=chosen.dictionary_,
-                prior=chosen.prior_,
-                inverse_temperature=chosen.inverse_temperature_,
-                draws=300,
-                progressbar=False,
-            )
-            sample = ranker._read(X, y)
-            whole = np.mean(
-                [np.log(_cost(ranker.set_params(random_state=s), sample)) for s in (1, 2)]
-            )
-            for name, switch in switches.items():
+    kinds, found = [*SIMULATED, *(REAL if data else ())], []
+    for kind in kinds[: 1 if quick else None]:
+        for seed in range(1 if quick else 4):
+            X, y = load(data, kind) if kind in REAL else SIMULATED[kind](seed=seed)
+            chosen = peers.ranker(X, y, prior=REAL.get(kind, "auto"), draws=1, tune=0)
+            fixed = ("dictionary", "prior", "inverse_temperature")
+            ranker = GibbsRanker(**{x: getattr(chosen, f"{x}_") for x in fixed}, budget=3)
+            settings = replace(Settings.of(ranker), progressbar=False)
+            cost = partial(_log_cost, read_as(ranker, X, y), settings)
+            whole = np.mean([cost(100 * k + seed) for k in (1, 2, 3)])
+            for name, switch in _switches().items():
                 with mock.patch.object(*switch):
-                    found.append((name, kind, np.log(_cost(ranker, sample)) - whole))
+                    found.append((name, kind, cost(seed) - whole))
     table = pd.DataFrame(found, columns=["without", "table", "ratio"])
     return np.exp(table.pivot_table("ratio", "without", "table", sort=False)).round(2)
 

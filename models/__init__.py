@@ -20,9 +20,10 @@ from ._estimators.ordinal import OrdinalRanker
 from ._estimators.survival import SurvivalRanker
 from ._posterior.diagnosis import Diagnosis
 from ._posterior.scorecard import Scorecard
-from ._priors import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
+from ._priors.classes import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+from ._studies.findings import Findings, discover
 from ._studies.panel import Panel
 from ._studies.validation import Validation, validate
 
@@ -40,6 +41,7 @@ __all__ = [
     "Dense",
     "Diagnosis",
     "Dictionary",
+    "Findings",
     "GibbsRanker",
     "Legendre",
     "Linear",
@@ -57,6 +59,7 @@ __all__ = [
     "Validation",
     "certify",
     "compare_priors",
+    "discover",
     "ranking_model",
     "ranking_potential",
     "ranking_risk",

@@ -25,6 +25,16 @@ class Design(NamedTuple):
     def take(self, rows: np.ndarray) -> "Design":
         return self._replace(codes=self.codes.take(rows, axis=1))
 
+    def scaled(self, factors: np.ndarray) -> "Design":
+        """Multiply each covariate's terms by its factor."""
+        if not (changed := np.flatnonzero(factors != 1)).size:
+            return self
+        # Covariates can share a table, so the scaled ones get copies.
+        sizes, layout = np.diff(self.start)[changed] * self.layout[changed, 1], self.layout.copy()
+        copies = self.table[ranges(layout[changed, 0], sizes)] * factors[changed].repeat(sizes)
+        layout[changed, 0] = self.table.size + np.cumsum(sizes) - sizes
+        return self._replace(table=np.r_[self.table, copies.astype(np.float32)], layout=layout)
+
     def fold(self, theta: np.ndarray) -> np.ndarray:
         """Return the coefficients as they count."""
         if not self.folded.any():

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .._posterior import cases, effects, substitutes
-from .._posterior.discoveries import PriorInclusion, discoveries
+from .._posterior.credible_sets import Correlations
+from .._posterior.discoveries import discoveries
 from .scorer import Scorer
 
 if TYPE_CHECKING:
@@ -29,11 +30,14 @@ class AnalysisMixin(Scorer, ABC):
     rows, and are positive where they raise a case's score.
     """
 
-    _prior_inclusion: PriorInclusion | None
     _saved_pairs: np.ndarray
+    _saved_correlations: Correlations
 
     @abstractmethod
     def _alike_pairs(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def _correlations(self) -> Correlations: ...
 
     def summary(self, top: int | None = 10) -> pd.DataFrame:
         """Describe the leading covariates, by inclusion and then by importance.
@@ -50,8 +54,10 @@ class AnalysisMixin(Scorer, ABC):
 
             ``inclusion``
                 The posterior probability of being in the score.
+            ``prior``
+                The same before the data were seen.
             ``mcse``
-                Its Monte Carlo standard error.
+                The Monte Carlo standard error of ``inclusion``.
             ``importance``
                 The posterior mean of the effect's standard deviation over the training rows, as
                 a share of the score's. Draws without the covariate count as zero.
@@ -61,9 +67,11 @@ class AnalysisMixin(Scorer, ABC):
             ``nonlinearity``
                 The share of the mean effect's variance that a straight line in the covariate's
                 own units leaves unexplained.
+            ``forced``
+                Whether the prior forced it in.
 
-            The last two leave out missing cells, and are NaN for pairs, for levels in no order and
-            where there is no effect.
+            The direction and the nonlinearity leave out missing cells. They are NaN for pairs, for
+            levels in no order and where there is no effect.
         """
         return effects.summary(self._fitted(), top)
 
@@ -127,9 +135,10 @@ class AnalysisMixin(Scorer, ABC):
     def discoveries(self, fdr: float = 0.1) -> pd.DataFrame:
         """Return what can be claimed, with an expected share of false findings of at most `fdr`.
 
-        A finding is a covariate, or up to ten `substitutes` of which one belongs. It must be
-        likelier than not, and the data must have tripled its prior odds. If `diagnose` sees no
-        signal there is none. An empty table is a proper answer.
+        A finding is a covariate, or a set of up to 50 correlated ones of which at least one
+        belongs. It must be likelier than not, and the data must have tripled its prior odds. If
+        `diagnose` sees no signal there is none. The default prior is made for prediction, and
+        `discover` finds more.
 
         Parameters
         ----------
@@ -140,14 +149,22 @@ class AnalysisMixin(Scorer, ABC):
         -------
         DataFrame
             A row a finding, surest first: ``covariates`` (a tuple of names, likeliest first), the
-            ``probability`` that at least one belongs, and ``fdr``, the expected share of false
-            findings down to this row. Covariates that the prior ``forced`` in are no findings;
-            they come last, so marked, with neither figure.
+            ``probability`` that at least one belongs, ``fdr``, the expected share of false findings
+            down to this row, the set's ``size``, the ``least_correlation`` between two members, and
+            ``by_missingness``, whether the effect lies mostly in which cells are missing.
+            Covariates that the prior ``forced`` in are no findings; they come last, so marked.
+            With no finding, the table prints why, and has that text in ``attrs["note"]``.
+
+        See Also
+        --------
+        discover : Findings from a posterior that is made for them, and a list of markers.
+
+        References
+        ----------
+        Spector and Janson. Controlled discovery and localization of signals via Bayesian linear
+        programming. arXiv:2203.17208.
         """
-        posterior = self._fitted()
-        if self._prior_inclusion is None:
-            raise ValueError("This ranker's file does not say what its prior forced in. Refit it.")
-        return discoveries(posterior, self._alike_pairs(), self._prior_inclusion, fdr)
+        return discoveries(self._fitted(), self._correlations(), fdr)
 
     def contributions(self, X: Any, top: int | None = 10) -> pd.DataFrame:
         """Split each row's score among the covariates. Each row adds up to `score_samples`.
@@ -224,7 +241,7 @@ class AnalysisMixin(Scorer, ABC):
         Returns
         -------
         Axes
-            A bar for each row of `summary`.
+            A bar for each row of `summary`, with a mark at its prior probability.
         """
         return plots().inclusion(self.summary(top), ax)
 

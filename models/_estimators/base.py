@@ -21,12 +21,12 @@ from .._inference.fit import Fit, fit_posterior
 from .._inference.settings import Settings
 from .._outcomes.family import OutcomeFamily
 from .._posterior import storage
+from .._posterior.credible_sets import Correlations, correlations
 from .._posterior.diagnosis import Diagnosis
-from .._posterior.discoveries import PriorInclusion
 from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
-from .._priors import Prior
+from .._priors.classes import Prior
 from .._problem.problem import Auto, Sample, read_sample
 from .._problem.shapes import Interactions, Monotone
 from .._support.checks import is_auto
@@ -114,7 +114,6 @@ class Ranker(AnalysisMixin, PriorParameters):
     def _set_fit(self, fit: Fit) -> None:
         self._problem = problem = fit.problem
         self.__dict__.pop("_model", None)
-        self._prior_inclusion = PriorInclusion.of(problem.law, problem.names, problem.n_searched)
         self._set_results(fit.posterior, problem.dictionary, problem.prior)
 
     def _set_results(self, posterior: Posterior, dictionary: DictionaryLike, prior: Prior) -> None:
@@ -131,6 +130,14 @@ class Ranker(AnalysisMixin, PriorParameters):
                 self._posterior, self._problem.design.codes, self._problem.basis.columns
             )
         return self._saved_pairs
+
+    def _correlations(self) -> Correlations:
+        if hasattr(self, "_problem"):
+            design, basis = self._problem.design, self._problem.basis
+            return correlations(
+                self._posterior, design.codes, basis.columns, self._problem.response
+            )
+        return self._saved_correlations
 
     @property
     def model_(self) -> Any:
@@ -193,7 +200,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         path : str or Path
             The file to write.
         """
-        fitted = self._fitted(), self._alike_pairs(), self._prior_inclusion
+        fitted = self._fitted(), self._alike_pairs(), self._correlations()
         chosen = self.dictionary_, self.prior_, self.get_params(deep=False)
         storage.save(storage.Saved(self._kind, *fitted, *chosen), path)
 
@@ -222,7 +229,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         saved = storage.load(path, dictionary, cls._kind)
         ranker = cls(**saved.parameters)
         ranker._set_results(saved.posterior, saved.dictionary, saved.prior)
-        ranker._saved_pairs, ranker._prior_inclusion = saved.alike_pairs, saved.prior_inclusion
+        ranker._saved_pairs, ranker._saved_correlations = saved.alike_pairs, saved.correlations
         return ranker
 
 

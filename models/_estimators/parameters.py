@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from concordant._text import quote
 
-from .._priors import AutoPrior, Prior
+from .._priors.classes import AutoPrior, Prior
 from .._support.checks import is_auto
 
 _PREFIX = "prior__"

@@ -10,7 +10,7 @@ from .._design.score import additive_score
 from .._moves.chain import Chain
 from .._outcomes.family import OutcomeFamily
 from .._posterior.diagnosis import Signal
-from .._posterior.posterior import Posterior
+from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, Sample, build_problem
 from .._risk.count import concordance
 from .._risk.outcome import Response
@@ -50,7 +50,10 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         if calibrate:
             held = _held_out_scores(problem, len(run.draws), pool, for_folds)
             family, signal = calibrated(family, problem.response, held)
-    draws, kept = run.draws.compact()
+    draws, kept = run.draws.scaled(problem.scales).compact()
+    inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
+    inclusion[problem.basis.columns] = problem.law.inclusion
+    forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
     posterior = Posterior(
         schema=problem.schema,
         family=family,
@@ -59,6 +62,7 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         run=run._replace(draws=draws),
         signal=signal,
         pairs=problem.pairs,
+        prior=PriorInclusion(inclusion, forced),
     )
     return Fit(problem, posterior)
 
@@ -95,7 +99,8 @@ def _score_fold(
     inclusion probabilities do, so one short chain is enough.
     """
     problem = problem.searched_on(fold.train)
-    design, chain = problem.design, Chain(problem.take(fold.train).target, fold.seed, callback)
+    design = problem.target.design
+    chain = Chain(problem.take(fold.train).target, fold.seed, callback)
     chain.warm_up(_WARM_UP)
     draws = min(int(np.clip(_WORK / problem.rows.size, *_DRAWS)), most_draws)
     total, seen = np.zeros(design.start[-1]), np.zeros_like(chain.included)

@@ -20,7 +20,7 @@ from .._outcomes.amounts import Amounts
 from .._outcomes.classes import Classes
 from .._outcomes.curve import Curve
 from .._outcomes.survival import Survival
-from .._priors import AutoPrior, BetaBinomial, Dense, SpikeSlab
+from .._priors.classes import AutoPrior, BetaBinomial, Dense, SpikeSlab
 
 
 @dataclass(frozen=True, repr=False)

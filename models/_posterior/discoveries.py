@@ -1,70 +1,76 @@
-"""What can be claimed: the covariates, or sets of substitutes, that very probably matter."""
+"""What can be claimed: the credible sets that keep within a false discovery rate."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Self
+import html
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._priors import ModelLaw
 from .._support.checks import check_number
+from .credible_sets import Correlations, credible_sets
 from .posterior import Posterior
-from .substitutes import substitute_groups
 
-# A set stops growing at this size, or once it is this sure.
-_MOST_MEMBERS, _SURE = 10, 0.99
-# The data must have multiplied a finding's odds by this much, the usual bar for a Bayes factor.
-# A prior that expects many covariates would otherwise pad the list with what it merely assumed.
-_LEAST_BAYES_FACTOR = 3.0
-
-
-class PriorInclusion(NamedTuple):
-    """What the prior held before the data."""
-
-    forced: Sequence[str]
-    share: float  # the mean prior inclusion of the other covariates
-
-    @classmethod
-    def of(cls, law: ModelLaw, names: Sequence[str], n_searched: int = 0) -> Self:
-        """The last `n_searched` names are pairs from a search, which count by their low weight."""
-        forced = [names[j] for j in np.flatnonzero(law.forced).tolist()]
-        size = law.size_probability @ np.arange(len(names) + 1) - len(forced)
-        weight = np.exp(law.log_weight[~law.forced])
-        count = weight.size - n_searched
-        if n_searched and count:
-            count *= weight.sum() / weight[:count].sum()
-        return cls(forced, float(np.clip(size / (count or max(n_searched, 1)), 0, 1)))
+_COLUMNS = {
+    "covariates": object,
+    "probability": float,
+    "fdr": float,
+    "forced": bool,
+    "size": int,
+    "least_correlation": float,
+    "by_missingness": bool,
+}
+# A prior that expects more covariates than this spreads each effect over correlated ones.
+_MANY_COVARIATES = 20
+NO_SIGNAL = "The data show no signal: held-out scores rank the rows no better than chance could."
+SPREAD = "The signal is spread over many covariates, and no small set of them is needed."
 
 
-def _candidates(posterior: Posterior, pairs: np.ndarray) -> list[tuple[np.ndarray, float]]:
-    """Return disjoint sets of covariates, each with the probability that one of them is in."""
-    draws, sets = posterior.draws, []
-    alone = draws.inclusion > 0.5
-    for group in substitute_groups(posterior, pairs):
-        included = draws.included[:, group[:_MOST_MEMBERS]].toarray() > 0
-        reached = np.logical_or.accumulate(included, axis=1).mean(axis=0)
-        size = 1 + np.searchsorted(reached, min(_SURE, reached[-1]))
-        sets.append((group[:size], reached[size - 1]))
-        alone[group] = False
-    return sets + [(np.array([j]), draws.inclusion[j]) for j in np.flatnonzero(alone)]
+class Discoveries(pd.DataFrame):
+    """A DataFrame that prints its ``attrs["note"]``, which says why it has no finding."""
+
+    def __repr__(self) -> str:
+        note = self.attrs.get("note", "")
+        return note if note and self.empty else f"{note}\n{super().__repr__()}".lstrip("\n")
+
+    def _repr_html_(self) -> str:
+        note = self.attrs.get("note", "")
+        return f"<p>{html.escape(note)}</p>" * bool(note) + (super()._repr_html_() or "")
 
 
-def discoveries(
-    posterior: Posterior, pairs: np.ndarray, prior_inclusion: PriorInclusion, fdr: float
-) -> pd.DataFrame:
+def _why_none(posterior: Posterior, expected: float, n_free: int) -> str:
+    if not n_free:
+        return "The prior forces every covariate in."
+    if posterior.signal is not None and not posterior.signal.clear:
+        return NO_SIGNAL
+    if expected > _MANY_COVARIATES:
+        return (
+            f"This fit's prior expected about {expected:.0f} covariates, which suits prediction "
+            "but lets none stand out. Use concordant.models.discover, which fits for findings."
+        )
+    if posterior.prior and posterior.prior.forced:
+        return "No covariate, and no small set of them, clearly adds to the forced ones."
+    return SPREAD
+
+
+def discoveries(posterior: Posterior, known: Correlations, fdr: float) -> pd.DataFrame:
     check_number("fdr", fdr, below=1)
-    rows, forced = [], set(prior_inclusion.forced)
-    if posterior.signal is None or posterior.signal.clear:
-        for members, after in _candidates(posterior, pairs):
-            before = 1 - (1 - prior_inclusion.share) ** members.size
-            raised = after * (1 - before) >= _LEAST_BAYES_FACTOR * before * (1 - after)
+    if (prior := posterior.prior) is None:
+        raise ValueError("This ranker's file does not say what its prior forced in. Refit it.")
+    clear = posterior.signal is None or posterior.signal.clear
+    # Sets that are surer than the list must be on average leave room for some that are less sure.
+    sets = credible_sets(posterior, known, 1 - fdr / 2) if clear else []
+    sets.sort(key=lambda x: (-x.probability, -posterior.mean_sizes[x.members].sum()))
+    rates = np.cumsum([1 - x.probability for x in sets]) / np.arange(1, len(sets) + 1)
+    rows: list[tuple[Any, ...]] = []
+    for (members, probability, least), rate in zip(sets, rates, strict=True):
+        if rate <= fdr:
             names = tuple(posterior.names[j] for j in members)
-            if after > 0.5 and raised and names[0] not in forced:
-                rows.append((names, after, posterior.mean_sizes[members].sum()))
-    rows.sort(key=lambda row: (-row[1], -row[2]))
-    doubts = np.cumsum([1 - row[1] for row in rows]) / np.arange(1, len(rows) + 1)
-    found = [(*row[:2], so_far, False) for row, so_far in zip(rows, doubts, strict=True)]
-    found = [row for row in found if row[2] <= fdr]
-    found += [((name,), np.nan, np.nan, True) for name in prior_inclusion.forced]
-    kinds = {"covariates": object, "probability": float, "fdr": float, "forced": bool}
-    return pd.DataFrame(found, columns=list(kinds)).astype(kinds)
+            missingness = posterior.is_missingness(members[0])
+            rows.append((names, probability, rate, False, len(names), least, missingness))
+    forced = [((name,), np.nan, np.nan, True, 1, 1.0, False) for name in prior.forced]
+    table = Discoveries(pd.DataFrame(rows + forced, columns=list(_COLUMNS)).astype(_COLUMNS))
+    if not rows:
+        expected = prior.probability.sum() - len(forced)
+        n_free = int(np.count_nonzero(prior.probability)) - len(forced)
+        table.attrs["note"] = f"No finding. {_why_none(posterior, expected, n_free)}"
+    return table

@@ -1,6 +1,6 @@
 """Posterior draws, stored sparsely: their size follows the models' size, not the table's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,6 +67,15 @@ class Draws:
         """Return these draws' indicators and coefficients, in full."""
         included, theta = self.included[draws].astype(np.int8), self.coefficients[draws]
         return list(zip(included.toarray(), theta.toarray(), strict=True))
+
+    def scaled(self, factors: np.ndarray) -> "Draws":
+        """Multiply each covariate's coefficients by its factor."""
+        if (factors == 1).all():
+            return self
+        own = factors.astype(np.float32)[self.covariates].repeat(
+            np.diff(self.start)[self.covariates]
+        )
+        return replace(self, values=self.values * own)
 
     def compact(self) -> tuple["Draws", np.ndarray]:
         """Drop the covariates that no draw includes; also return the positions of the others."""

@@ -87,11 +87,15 @@ def summary(posterior: Posterior, top: int | None) -> pd.DataFrame:
         shapes = [_shape(posterior, j) for j in shown]
         figures = posterior.draws.inclusion[shown], error[shown], importance, shapes
         table[: shown.size] = np.column_stack(figures)
-    return pd.DataFrame(
+    listed = np.r_[columns[shown], absent]
+    frame = pd.DataFrame(
         table,
-        index=posterior.inclusion.index[np.r_[columns[shown], absent]],
+        index=posterior.inclusion.index[listed],
         columns=["inclusion", "mcse", "importance", "direction", "nonlinearity"],
     )
+    prior = posterior.prior
+    frame.insert(1, "prior", prior.probability[listed] if prior else np.nan)
+    return frame.assign(forced=frame.index.isin(prior.forced if prior else []))
 
 
 def _shape(posterior: Posterior, j: int) -> tuple[float, float]:

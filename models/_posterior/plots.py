@@ -210,11 +210,13 @@ def _bars(labels: list[str], lengths: Any, color: Any, ax: Axes | None) -> Axes:
 
 
 def inclusion(table: pd.DataFrame, ax: Axes | None) -> Axes:
-    ax = _bars([plain(name, 32) for name in table.index], table["inclusion"], _BLUE, ax)
+    labels = [plain(name, 32) + " (forced)" * forced for name, forced in table["forced"].items()]
+    ax = _bars(labels, table["inclusion"], np.where(table["forced"], _GREY, _BLUE), ax)
     ends = table["inclusion"] - 2 * table["mcse"], table["inclusion"] + 2 * table["mcse"]
-    ax.hlines(np.arange(len(table)), *ends, color="black")
-    ax.set(xlim=(0, 1), xlabel="Inclusion probability (± 2 Monte Carlo errors)")
-    ax.set_ylabel("Covariate")
+    ax.hlines(places := np.arange(len(table)), *ends, color="black")
+    ax.plot(table["prior"], places, "D", color=_ORANGE, markersize=5, clip_on=False)
+    label = "Inclusion probability (± 2 Monte Carlo errors)\nDiamonds: the prior's"
+    ax.set(xlim=(0, 1), xlabel=label, ylabel="Covariate")
     return ax
 
 

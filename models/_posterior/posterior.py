@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,6 +31,13 @@ _CELLS_AT_ONCE = 2**19
 _IMPORTANT = 0.2
 
 
+class PriorInclusion(NamedTuple):
+    """What the prior held before the data."""
+
+    probability: np.ndarray  # of each of the table's columns, and then of each pair
+    forced: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Posterior:
     """Draws and terms of the covariates that were ever included.
@@ -46,6 +53,7 @@ class Posterior:
     run: Run
     signal: Signal | None
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
+    prior: PriorInclusion | None = None  # unknown for a panel, and for some files of format 1
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -98,6 +106,12 @@ class Posterior:
             curves.counts * (curves.table - np.repeat(curves.centre, curves.layout[:, 1])) ** 2
         )
         return np.sqrt(np.add.reduceat(squares, first) / np.add.reduceat(curves.counts, first))
+
+    def is_missingness(self, j: int) -> bool:
+        """Whether most of the variance of a mean effect is between missing cells and the others."""
+        knots, share, curve = self.curves.at_levels(j)
+        between = share[-1] * curve[-1, 0] ** 2 / (1 - share[-1])
+        return bool(np.isnan(knots[-1]) and between > self.mean_sizes[j] ** 2 / 2)
 
     @cached_property
     def sources(self) -> np.ndarray:

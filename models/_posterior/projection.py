@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import nnls
-from scipy.sparse import csr_array
 
 from concordant._containers import as_table, column_labels
 from concordant._table import ReadTable
@@ -64,10 +63,7 @@ class Projection:
         weight = response.effective_weight
         self.shrinkage = _UNCORRELATED_ROWS / (_UNCORRELATED_ROWS + weight.sum())
         # Only differences within a stratum rank anything.
-        stratum = np.unique(response.stratum, return_inverse=True)[1]
-        shares = weight / np.bincount(stratum, weight)[stratum]
-        means = csr_array((shares, (stratum, np.arange(rows.size)))) @ self.effects
-        centred = (self.effects - means[stratum]) * np.sqrt(weight / weight.sum())[:, None]
+        centred = response.centre(self.effects) * np.sqrt(weight / weight.sum())[:, None]
         self.sizes = np.linalg.norm(centred, axis=0)
         self.sizes[self.sizes < 1e-12] = 0
         self.standard = centred / np.where(self.sizes > 0, self.sizes, np.inf)
@@ -130,4 +126,5 @@ class Projection:
         values = whole.mean[ranges(whole.basis.start[kept], widths)] * factors[kept].repeat(widths)
         draws = Draws(1, basis.start, np.array([kept.size]), np.arange(kept.size), values)
         run = Run(draws, np.full((1, 1), np.nan), np.zeros((1, 1, 0)), np.zeros(0, np.intp), {})
-        return PanelPosterior(**replace(whole, basis=basis, run=run, signal=None).__getstate__())
+        reduced = replace(whole, basis=basis, run=run, signal=None, prior=None)
+        return PanelPosterior(**reduced.__getstate__())

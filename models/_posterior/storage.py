@@ -17,22 +17,21 @@ from concordant._table import Schema
 
 from .._design.basis import Basis
 from .._design.dictionaries import Dictionary, resolve_dictionary
-from .._outcomes.classes import Classes
-from .._outcomes.curve import Curve
-from .._priors import Prior, model_law
 from .codec import Unsaved, decode, encode
+from .credible_sets import Correlations
 from .diagnosis import Signal
-from .discoveries import PriorInclusion
 from .draws import Draws, Run
-from .posterior import Posterior
+from .migrations import migrate
+from .posterior import Posterior, PriorInclusion
 
 type PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # The fields of `Basis` and `Draws` that a file holds, under these names.
-_BASIS = ("columns", "categorical", "level_start", "knots", "counts", "table", "layout", "start")
-# Format 1 lacks these fields of `Basis`, which are then zero.
-_SHAPES = {"graded": np.bool_, "direction": np.int8}
+_BASIS = (
+    *("columns", "categorical", "graded", "direction"),
+    *("level_start", "knots", "counts", "table", "layout", "start"),
+)
 _DRAWS = ("sizes", "covariates", "values")
 # A compressed array needs an index of about this size, so smaller ones are left as they are.
 _LEAST_COMPRESSED_BYTES = 2048
@@ -44,7 +43,7 @@ class Saved(NamedTuple):
     estimator: str
     posterior: Posterior
     alike_pairs: np.ndarray
-    prior_inclusion: PriorInclusion | None
+    correlations: Correlations
     dictionary: Any
     prior: Any
     parameters: dict[str, Any]
@@ -56,7 +55,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "estimator": saved.estimator,
         "scale": encode(posterior.family),
         "signal": posterior.signal,
-        "presumed": saved.prior_inclusion,
+        "forced": posterior.prior and list(posterior.prior.forced),
         "inverse_temperature": posterior.inverse_temperature,
         "schema": posterior.schema.to_json(),
         "pairs": encode(posterior.pairs),
@@ -69,7 +68,11 @@ def save(saved: Saved, path: PathLike) -> None:
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "scores": posterior.run.scores,
         "alike_pairs": saved.alike_pairs,
-        **{name: getattr(posterior.basis, name) for name in (*_BASIS, *_SHAPES)},
+        "prior_inclusion": posterior.prior.probability if posterior.prior else np.zeros(0),
+        "correlated": saved.correlations.covariates,
+        # netCDF has no half precision. The bits that single precision adds are zero, and compress.
+        "correlations": saved.correlations.matrix.astype(np.float32),
+        **{name: getattr(posterior.basis, name) for name in _BASIS},
         **{name: getattr(posterior.draws, name) for name in _DRAWS},
     }
     tree = posterior.to_tree()
@@ -135,18 +138,16 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
     tree = _read(Path(path).expanduser())
     arrays: dict[Any, Any] = {name: x.values for name, x in tree["concordant"].data_vars.items()}
     header = json.loads(arrays["header"].tobytes())
-    if tree.attrs["concordant_format"] == 1:
-        header |= _from_format_1(header)
+    migrate(int(tree.attrs["concordant_format"]), header, arrays)
     if header["estimator"] != estimator:
         raise ValueError(f"{path} holds another estimator. Use {header['estimator']}.load.")
     schema, parameters = Schema.from_json(header["schema"]), decode(header["parameters"])
 
-    arrays = {name: np.zeros_like(arrays["columns"], x) for name, x in _SHAPES.items()} | arrays
-    basis = Basis(**{name: arrays[name] for name in (*_BASIS, *_SHAPES)})
+    basis = Basis(**{name: arrays[name] for name in _BASIS})
     exact = tree.children["posterior" if tree.attrs["concordant_format"] == 1 else "exact"]
     risk, watched = (exact.variables[k].values for k in ("risk", "row"))
     draws = Draws(len(risk), basis.start, **{name: arrays[name] for name in _DRAWS})
-    pairs = tuple(decode(header.get("pairs", [])))
+    pairs = tuple(decode(header["pairs"]))
     if not _fit_together(len(schema.names) + len(pairs), basis, draws, risk.size):
         raise ValueError(f"{path} is damaged or was edited: its arrays do not fit together.")
     if header["n_functions"]:
@@ -159,6 +160,7 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
     if dictionary is not None and isinstance(parameters["dictionary"], Unsaved | list | tuple):
         parameters["dictionary"] = dictionary
 
+    prior = PriorInclusion(arrays["prior_inclusion"], header["forced"])
     stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
     posterior = Posterior(
         schema=schema,
@@ -168,34 +170,17 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
         run=Run(draws, risk, arrays["scores"], np.array(watched), stats),
         signal=header["signal"] and Signal(*header["signal"]),
         pairs=pairs,
+        prior=None if prior.forced is None else prior,
     )
     return Saved(
         estimator=header["estimator"],
         posterior=posterior,
         alike_pairs=arrays["alike_pairs"],
-        prior_inclusion=header["presumed"] and PriorInclusion(*header["presumed"]),
+        correlations=Correlations(arrays["correlated"], arrays["correlations"].astype(np.float16)),
         dictionary=basis.functions or decode(header["dictionary"]),
         prior=decode(header["prior"]),
         parameters=parameters,
     )
-
-
-def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
-    """Return what a header of format 1 lacks. Its log odds are a straight line in the score."""
-    labels, counts = decode(header["classes"]), decode(header["class_counts"])
-    line = Curve(np.array([0.0, 1.0]), np.array([0.0, decode(header["slope"])]))
-    calibration = {"offset": decode(header["offset"]), "curve": line}
-    index = decode(header["positive_index"])
-    family = Classes(labels, index, tuple(counts.tolist()), **calibration)
-    prior, schema = decode(header["prior"]), Schema.from_json(header["schema"])
-    prior_inclusion = None
-    if isinstance(prior, Prior):
-        # The weights leave the number of covariates alone, and would need compiled code.
-        columns = schema.names, np.arange(len(schema.names)), schema.named
-        law = model_law(replace(prior, weights=None), *columns)
-        prior_inclusion = PriorInclusion.of(law, schema.names)
-    known = {"scale": encode(family), "presumed": prior_inclusion}
-    return {"estimator": "GibbsRanker", "signal": None, **known}
 
 
 def _fit_together(n_columns: int, basis: Basis, draws: Draws, n_draws: int) -> bool:

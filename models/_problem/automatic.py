@@ -4,10 +4,14 @@ Lambda is the largest at which a covariate of pure noise seldom gets a large Bay
 expects as many covariates as the pilot found useful. Both change smoothly with the data.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.special import logsumexp, softmax
 
 from .._design.dictionaries import Legendre
-from .._priors import AutoPrior, BetaBinomial, ModelLaw
+from .._priors.classes import AutoPrior, BetaBinomial
+from .._priors.law import ModelLaw
 from .._risk.outcome import Response
 from .._risk.smoothing import smoothed_derivatives
 from .pilot import Pilot
@@ -15,6 +19,8 @@ from .pilot import Pilot
 # The pilot tries these decays on the terms of `PILOT_DICTIONARY`.
 DECAYS = np.array([1.0, 1.5])
 PILOT_DICTIONARY = Legendre(8, decay=1.5)
+# With each decay it tries these scales for the forced covariates, relative to the others.
+FORCED_SCALES = 2.0 ** np.arange(6)
 # A term scaled by less than this holds under a hundredth of an effect's variance, and is dropped.
 _LEAST_SCALE = 0.1
 
@@ -25,6 +31,9 @@ _SIZE_FACTOR, _MOST_SHARE = 2, (0.125, 0.5)
 # each is estimated too poorly for that, or for a fine shape. So the slab's degrees of freedom rise
 # by one for each 16 expected covariates, and the dictionary's decay by one for each 400.
 _SLAB_DF, _EFFECTS_A_DEGREE, _EFFECTS_A_DECAY = 4, 16, 400
+
+# The prior for findings expects about this many covariates.
+_SPARSE_SIZE = 10
 
 # The bound c of `largest_sensitivity` is the first of these without a signal. A clear signal adds
 # the second times log(covariates / expected size), the prior's log odds against one covariate.
@@ -51,7 +60,8 @@ def _expected_size(pilot: Pilot, d: int) -> float:
 
 
 def choose_dictionary(pilot: Pilot, d: int) -> Legendre:
-    decay = _rounded(pilot.decay_weights @ DECAYS + _expected_size(pilot, d) / _EFFECTS_A_DECAY)
+    weights = softmax(pilot.log_weight).sum(axis=(1, 2))
+    decay = _rounded(weights @ DECAYS + _expected_size(pilot, d) / _EFFECTS_A_DECAY)
     return Legendre(min(int(_LEAST_SCALE ** (-1 / decay)), PILOT_DICTIONARY.degree), decay=decay)
 
 
@@ -59,9 +69,29 @@ def choose_prior(pilot: Pilot, known: AutoPrior, d: int) -> BetaBinomial:
     """Return a prior on `d` free covariates, whose concentration is its expected size."""
     size = known.expected_size or _expected_size(pilot, d)
     df = known.slab_df or _rounded(_SLAB_DF + size / _EFFECTS_A_DEGREE)
-    return BetaBinomial(
+    prior = BetaBinomial(
         size, max(size, 1.0), weights=known.weights, forced=known.forced, slab_df=df
     )
+    if pilot.log_weight.shape[1] == 1:
+        return replace(prior, forced_scale=known.forced_scale)
+    # Beside many covariates each is shrunk more, so the scale is that of the models of this size.
+    by_size = np.log(FORCED_SCALES) @ softmax(logsumexp(pilot.log_weight, axis=0), axis=0)
+    log_scale = np.interp(np.log(size / _SIZE_FACTOR), np.log(pilot.sizes), by_size)
+    return replace(prior, forced_scale=_rounded(np.exp(log_scale)))
+
+
+def sparse_size(d: int) -> float:
+    """Return the expected size of the prior for findings, among `d` free covariates."""
+    return _rounded(1 / (1 / _SPARSE_SIZE + 1 / (max(d, 1) * _MOST_SHARE[1])))
+
+
+def sparse_dictionary(n: float) -> Legendre:
+    """Return the dictionary for findings from `n` independent rows.
+
+    Two terms see a U, and each further one makes every effect harder to find. But with many rows,
+    a correlated covariate would be found for making up a shape that too few terms cannot fit.
+    """
+    return Legendre(int(np.clip(np.cbrt(n) / 2.2, 2, PILOT_DICTIONARY.degree)))
 
 
 def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float:

@@ -29,7 +29,8 @@ class Pilot(NamedTuple):
     score: np.ndarray  # each row's, from models that did not see its cluster; of unit variance
     size: float  # how many covariates are useful
     signal: float  # from 0, if the scores are no better than chance, to 1
-    decay_weights: np.ndarray  # the models' weights, summed for each row of `scalings`
+    sizes: np.ndarray  # the models' numbers of covariates, beside the forced ones
+    log_weight: np.ndarray  # of the models, by the leading axes of `scalings` and then by size
 
 
 def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
@@ -66,17 +67,19 @@ def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _forward_ridge(
-    terms: np.ndarray, target: np.ndarray, widths: np.ndarray, sizes: np.ndarray
+    terms: np.ndarray, target: np.ndarray, widths: np.ndarray, sizes: np.ndarray, forced: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield coefficients for each size, adding the covariates that best fit what is left."""
-    first, chosen, residual = np.cumsum(widths) - widths, np.zeros(widths.size, dtype=bool), target
-    for size in sizes:
+    first, chosen, residual = np.cumsum(widths) - widths, forced.copy(), target
+    for size in np.r_[0, sizes] if forced.any() else sizes:
         gain = np.add.reduceat((terms @ residual) ** 2, first)
-        chosen[np.argsort(-np.where(chosen, np.inf, gain), kind="stable")[:size]] = True
+        best = np.argsort(-np.where(chosen, np.inf, gain), kind="stable")
+        chosen[best[: size + forced.sum()]] = True
         own, coefficients = ranges(first[chosen], widths[chosen]), np.zeros(len(terms), np.float32)
         coefficients[own] = _ridge(terms[own], target)
         residual = target - coefficients @ terms
-        yield coefficients
+        if size:
+            yield coefficients
 
 
 def _score_fold(
@@ -88,6 +91,7 @@ def _score_fold(
     sizes: np.ndarray,
     scalings: np.ndarray,
     hashes: np.ndarray,
+    forced: np.ndarray,
 ) -> np.ndarray:
     """Return the scores of the rows `test`, by row of `scalings` and by size.
 
@@ -96,7 +100,8 @@ def _score_fold(
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, direction = target[train] - share @ target[train], np.zeros(weight.size)
     direction[train] = share * target
-    best = np.lexsort((hashes, -_strength(design, direction).astype(np.float32)))[: sizes[-1]]
+    best = np.lexsort((hashes, -_strength(design, direction).astype(np.float32), ~forced))
+    best = best[: sizes[-1] + forced.sum()]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
     terms, own = dense_terms(design, best, train), ranges(design.start[best], widths[best])
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
@@ -107,7 +112,8 @@ def _score_fold(
     target, widths = target.astype(np.float32) * root, widths[best]
     fitted = np.array(
         [
-            [*_forward_ridge(terms * scaling[:, None], target, widths, sizes)] * scaling
+            [*_forward_ridge(terms * scaling[:, None], target, widths, sizes, forced[best])]
+            * scaling
             for scaling in scalings[:, own]
         ]
     )
@@ -117,7 +123,7 @@ def _score_fold(
 
 
 def _cross_validate(
-    design: Design, response: Response, sizes: np.ndarray, scalings: np.ndarray
+    design: Design, response: Response, sizes: np.ndarray, scalings: np.ndarray, forced: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every model's held-out scores, of unit variance, and its log likelihood."""
     direction, weight = contrast(response.outcome), response.effective_weight
@@ -133,7 +139,7 @@ def _cross_validate(
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
             repeat[..., test] = _score_fold(
-                design, train, test, target, weight, sizes, scalings, hashes
+                design, train, test, target, weight, sizes, scalings, hashes, forced
             )
     share = weight / weight.sum()
     scores = _standardise(scores, share)
@@ -146,14 +152,17 @@ def _standardise(x: np.ndarray, share: np.ndarray) -> np.ndarray:
     return x / np.sqrt(x**2 @ share + 1e-300)[..., None]
 
 
-def run_pilot(design: Design, response: Response, scalings: np.ndarray) -> Pilot:
-    """Try each row of `scalings`, which scales the design's terms, at each size."""
-    most = min(design.codes.shape[0], _MOST_COVARIATES)
+def run_pilot(
+    design: Design, response: Response, scalings: np.ndarray, forced: np.ndarray
+) -> Pilot:
+    """Try each way to scale the design's terms, along the last axis of `scalings`, at each size."""
+    most = int(np.clip(np.sum(~forced), 1, _MOST_COVARIATES))
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
-    scores, fit = _cross_validate(design, response, sizes, scalings.astype(np.float32))
+    flat = scalings.reshape(-1, scalings.shape[-1]).astype(np.float32)
+    scores, fit = _cross_validate(design, response, sizes, flat, forced)
     # The prior on the size is uniform, since too large a size costs little. Each model represents
     # all the sizes since the last.
-    model_weight = softmax(fit + np.log(np.diff(sizes, prepend=0)))
+    model_weight = softmax(log_weight := fit + np.log(np.diff(sizes, prepend=0)))
     # Folds train on each other's rows, so as evidence of a signal their log likelihood is halved.
     evidence = fit / 2
     # Spurious effects would hide the ties of a discrete score, so here the prior is 1 / size.
@@ -162,5 +171,6 @@ def run_pilot(design: Design, response: Response, scalings: np.ndarray) -> Pilot
         score=score / (score.std() or 1.0),
         size=float(np.exp(model_weight.sum(axis=0) @ np.log(sizes))),
         signal=1 - 1 / max(float(np.sum(model_weight * evidence)), 1.0),
-        decay_weights=model_weight.sum(axis=1),
+        sizes=sizes,
+        log_weight=log_weight.reshape(*scalings.shape[:-1], -1),
     )

@@ -28,12 +28,20 @@ from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response, with_clusters
-from .._priors import AutoPrior, Dense, ModelLaw, Prior, SpikeSlab, model_law
+from .._priors.classes import AutoPrior, Dense, Prior
+from .._priors.law import ModelLaw, find_columns, model_law
 from .._risk.outcome import Response
 from .._support.checks import check_number, is_auto
 from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
-from .automatic import DECAYS, PILOT_DICTIONARY, choose_dictionary, choose_prior, choose_temperature
+from .automatic import (
+    DECAYS,
+    FORCED_SCALES,
+    PILOT_DICTIONARY,
+    choose_dictionary,
+    choose_prior,
+    choose_temperature,
+)
 from .pilot import Pilot, run_pilot
 from .screen import pair_weight, screen
 from .shapes import (
@@ -107,6 +115,7 @@ class Problem:
     inverse_temperature: float
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
     searched: Additive | None = None  # what the pairs were added to, if a search chose them
+    signal: float = 0.0  # as the pilot saw it, if there was one
 
     @property
     def names(self) -> list[str]:
@@ -115,14 +124,14 @@ class Problem:
         return [names[j] for j in self.basis.columns]
 
     @property
-    def n_searched(self) -> int:
-        """How many of the blocks, the last ones, a search added."""
-        return len(self.basis) - len(self.searched.basis) if self.searched else 0
+    def scales(self) -> np.ndarray:
+        """Each block's prior scale. The sampler sees terms that are multiplied by it."""
+        return np.where(self.law.forced, self.prior.forced_scale or 1.0, 1.0)
 
     @cached_property
     def target(self) -> Target:
         return Target(
-            design=self.design,
+            design=self.design.scaled(self.scales),
             outcome=self.response.outcome,
             pair_cost=float(self.inverse_temperature * self.response.outcome.risk_per_pair),
             log_size=np.r_[self.law.log_size, -np.inf],
@@ -181,7 +190,7 @@ def read_sample(
     return Sample(table, family, with_clusters(response, table.values, labels), rows, n)
 
 
-def _comparable(sample: Sample) -> np.ndarray:
+def comparable_values(sample: Sample) -> np.ndarray:
     """The table, with the columns emptied that vary only between strata, which no pair tests."""
     values, stratum = sample.table.values, sample.response.stratum
     _, first, own = np.unique(stratum, return_index=True, return_inverse=True)
@@ -195,7 +204,7 @@ def _comparable(sample: Sample) -> np.ndarray:
 @interruptible()
 @one_blas_thread()
 def build_problem(sample: Sample, choices: Choices) -> Problem:
-    values, schema, order = _comparable(sample), sample.table.schema, sample.response.order
+    values, schema, order = comparable_values(sample), sample.table.schema, sample.response.order
     if sizes := {j: len(x) for j, x in schema.levels.items() if j not in schema.ordered}:
         widest, need = max(sizes, key=sizes.__getitem__), sum(8.0 * x**2 for x in sizes.values())
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
@@ -207,13 +216,17 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
     temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)
     direction, everyone = direction[basis.columns], np.arange(order.size)
+    signal = 0.0
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
         additive = Additive(design, basis, schema.names)
         # The search has seen every row, so pairs that it picked by chance would bias the pilot's
         # cross-validation. The pilot gets only those that pass a correction for multiple testing.
         known = screen(additive, direction == 0, response, everyone).sure if searching else named
-        pilot = _pilot(*additive.widen(known)[:2], response, flexible)
-        del additive
+        widened = additive.widen(known)
+        forced = _forced(prior, schema, *widened[1:])
+        pilot = _pilot(*widened[:2], response, flexible, prior, forced)
+        signal = pilot.signal
+        del additive, widened
     if flexible:
         dictionary = choose_dictionary(pilot, len(basis))
         del design, basis
@@ -225,8 +238,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     design, basis, pairs = additive.widen(named)
     columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
     if isinstance(prior, AutoPrior):
-        forced = model_law(SpikeSlab(forced=prior.forced), *columns).forced
-        prior = choose_prior(pilot, prior, int(np.sum(~forced)))
+        prior = choose_prior(pilot, prior, int(np.sum(~_forced(prior, schema, basis, pairs))))
     law = model_law(prior, *columns)
     if isinstance(temperature, str):
         temperature = choose_temperature(pilot, response, law)
@@ -243,9 +255,29 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         inverse_temperature=float(temperature),
         pairs=pairs,
         searched=additive if searching else None,
+        signal=signal,
     ).searched_on(everyone)
 
 
-def _pilot(design: Design, basis: Basis, response: Response, flexible: bool) -> Pilot:
+def _forced(prior: Prior, schema: Schema, basis: Basis, pairs: tuple[Pair, ...]) -> np.ndarray:
+    """Mark the covariates of `basis` that the prior names as forced."""
+    names = [*schema.names, *(pair.name for pair in pairs)]
+    named = find_columns("The prior's forced", prior.forced, names, schema.named)
+    return np.isin(basis.columns, named)
+
+
+def _pilot(
+    design: Design,
+    basis: Basis,
+    response: Response,
+    flexible: bool,
+    prior: Prior,
+    forced: np.ndarray,
+) -> Pilot:
+    """Run the pilot over a grid of the decays and the forced scales that are still to be chosen."""
     faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
-    return run_pilot(design, response, basis.degrees ** -faster[:, None])
+    scales = np.array([prior.forced_scale or 1.0])
+    if isinstance(prior, AutoPrior) and prior.forced_scale is None and 0 < forced.mean() < 1:
+        scales = FORCED_SCALES
+    by_scale = scales[:, None] ** np.repeat(forced, np.diff(basis.start))
+    return run_pilot(design, response, basis.degrees ** -faster[:, None, None] * by_scale, forced)

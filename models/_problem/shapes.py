@@ -10,7 +10,7 @@ import pandas as pd
 from concordant._table import Schema
 from concordant._text import quote
 
-from .._priors import find_columns
+from .._priors.law import find_columns
 from .._support.checks import is_auto
 
 type Monotone = Mapping[Any, int] | pd.Series | None

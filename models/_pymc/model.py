@@ -9,7 +9,7 @@ from pytensor.tensor import TensorVariable
 
 from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_family
-from .._priors import Prior
+from .._priors.classes import Prior
 from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
 from .._problem.shapes import Interactions, Monotone
 from .distributions import Selection, Slab
@@ -64,7 +64,8 @@ def ranking_model(
         With the free variables ``included`` (by ``covariate``) and ``coefficient`` (by ``term``,
         labelled "name[k]"), the Deterministics ``risk`` (L_n) and ``model_size``, and the
         Potential ``ranking``. A covariate's coefficients count only while it is included, and only
-        through their direction. Those of a monotone effect count by their absolute values.
+        through their direction. Those of a monotone effect count by their absolute values, and
+        those of a forced covariate are multiplied by the prior's `forced_scale`.
 
     See Also
     --------
@@ -101,7 +102,7 @@ def as_model(problem: Problem) -> pm.Model:
     with pm.Model(coords={"covariate": names, "term": terms}, model=None) as model:
         included = Selection("included", *map(as_input, law), dims="covariate")
         coefficient = Slab("coefficient", as_input(owner), problem.target.df, dims="term")
-        score = AdditiveScore()(included, coefficient, *map(as_input, problem.design))
+        score = AdditiveScore()(included, coefficient, *map(as_input, problem.target.design))
         risk = pm.Deterministic("risk", risk_of(score, problem.response.outcome))
         pm.Deterministic("model_size", included.sum())
         potential = pm.Potential("ranking", -as_input(problem.inverse_temperature) * risk)

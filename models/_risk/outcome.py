@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from concordant._clusters import effective_weights
 
@@ -68,6 +69,12 @@ class Response:
     def effective_weight(self) -> np.ndarray:
         """The weights, scaled to add up to the effective number of independent rows."""
         return effective_weights(self.weight, self.cluster)
+
+    def centre(self, columns: np.ndarray) -> np.ndarray:
+        """Subtract from each column its weighted mean in each stratum."""
+        stratum, weight = np.unique(self.stratum, return_inverse=True)[1], self.effective_weight
+        shares = weight / np.bincount(stratum, weight)[stratum]
+        return columns - (csr_array((shares, (stratum, np.arange(len(self))))) @ columns)[stratum]
 
     @cached_property
     def order(self) -> np.ndarray:

@@ -13,7 +13,7 @@ from .._estimators.analysis import plots
 from .._estimators.base import Ranker
 from .._estimators.choice import read_for
 from .._inference.settings import Settings
-from .._priors import Prior
+from .._priors.classes import Prior
 from .._problem.problem import Auto
 from .._support.checks import check_count, check_number, is_auto
 from .trials import run_trials

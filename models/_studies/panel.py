@@ -24,6 +24,7 @@ from .._inference.fit import calibrated, fit_posterior
 from .._inference.folds import cross_validate, make_folds, most_folds, with_seeds
 from .._inference.settings import Settings
 from .._posterior import cases, effects, storage
+from .._posterior.credible_sets import Correlations
 from .._posterior.posterior import Posterior
 from .._posterior.projection import PanelPosterior
 from .._problem.problem import Sample
@@ -291,7 +292,8 @@ class Panel(MetaEstimatorMixin, Scorer):
         dictionary, prior, ranker = self._choices
         own = {"size": self.size, "sizes": table.index.tolist(), **table.to_dict("list")}
         parameters = ranker.get_params(deep=False) | {"panel": own}
-        fitted = posterior, np.zeros((0, 2), np.intp), None, dictionary, prior
+        unrelated = Correlations(np.zeros(0, np.intp), np.zeros((0, 0)))
+        fitted = posterior, np.zeros((0, 2), np.intp), unrelated, dictionary, prior
         storage.save(storage.Saved("Panel", *fitted, parameters), path)
 
     @classmethod

@@ -1,0 +1,1 @@
+"""The priors, and the probabilities that they give to the models of a table."""
