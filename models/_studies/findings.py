@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SETS_SHOWN, _NAMES_SHOWN = 10, 3
+# A small model of correlated columns mixes slowly, and its draws are quick, so it gets more.
+_BUDGET_FACTOR = 4
 
 
 def _some(names: Sequence[str], count: int) -> str:
@@ -124,6 +126,7 @@ def _sparse_choices(ranker: Ranker, sample: Sample) -> dict[str, Any]:
         varying = ~((values == values[0]).all(axis=0) | np.isnan(values).all(axis=0))
         size = sparse_size(int(varying.sum()) - len(prior.forced))
         choices["prior"] = replace(prior, expected_size=size)
+        choices["budget"] = _BUDGET_FACTOR * ranker.budget
     return choices
 
 
@@ -147,7 +150,8 @@ def discover(
     ----------
     ranker : ranker or None
         Supplies the settings; it is cloned and fitted afresh. A prior, dictionary or lambda that
-        it states is kept, and so are `forced` and `weights`. None takes the default for `y`.
+        it states is kept, and so are `forced` and `weights`. With an automatic prior, the `budget`
+        is four times as large. None takes the default ranker for `y`.
     X, y : array-like
         As in `GibbsRanker.fit`.
     fdr : float, default=0.1
