@@ -88,10 +88,10 @@ def sparse_size(d: int) -> float:
 def sparse_dictionary(n: float) -> Legendre:
     """Return the dictionary for findings from `n` independent rows.
 
-    Two terms see a U, and each further one makes every effect harder to find. But with many rows,
-    a correlated covariate would be found for making up a shape that too few terms cannot fit.
+    Three terms see a U and an S, and each further one makes every effect harder to find. But with
+    many rows, a correlated covariate would be found for making up what too few terms cannot fit.
     """
-    return Legendre(int(np.clip(np.cbrt(n) / 2.2, 2, PILOT_DICTIONARY.degree)))
+    return Legendre(int(np.clip(np.cbrt(n) / 2, 3, PILOT_DICTIONARY.degree)))
 
 
 def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float:

@@ -26,18 +26,19 @@ _ROC_STEPS, _RISK_GROUPS, _MOST_SETS = 1000, 3, 12
 def findings(result: "Findings", ax: Any) -> Any:
     sets, markers = result.sets[~result.sets["forced"]].head(_MOST_SETS), result.markers
     left, right = axes = plots.pair(ax, 10.5, 4.2, "the sets and the markers")
-    height = -np.log10(markers["p_value"].clip(lower=1e-300))
-    right.plot(markers["concordance"], height, ".", color="0.75", markersize=3, rasterized=True)
+    significant = markers["q_value"] <= result.fdr
+    kinds = (~significant, "0.8", "Others"), (significant, "0.35", f"Markers (q ≤ {result.fdr:g})")
+    for rows, color, label in kinds:
+        points = markers["concordance"][rows], markers["inclusion"][rows]
+        right.plot(*points, ".", color=color, markersize=4, label=label, rasterized=True)
     for place, names in enumerate(sets["covariates"]):
         style, shares = plots.series_style(place), result.ranker.inclusion_[list(names)]
         # Two members can be included at once, so their shares are scaled to the set's probability.
         shares *= sets["probability"].iloc[place] / shares.sum()
         starts = shares.cumsum() - shares
         left.barh(place, shares, 0.6, starts, color=style["color"], edgecolor="white")
-        own = markers.index.intersection(names)
-        right.plot(
-            markers["concordance"][own], height[own], linestyle="none", markersize=5, **style
-        )
+        own = markers[markers.index.isin(names)]
+        right.plot(own["concordance"], own["inclusion"], linestyle="none", markersize=5, **style)
     labels = [plain(x[0], 24) + f" or {len(x) - 1} more" * (len(x) > 1) for x in sets["covariates"]]
     left.set_yticks(range(len(sets)), labels)
     left.set(xlim=(0, 1), ylim=(max(len(sets), 4) - 0.4, -0.6))
@@ -45,11 +46,10 @@ def findings(result: "Findings", ax: Any) -> Any:
     left.set_title("What adds to the other covariates", fontsize="medium")
     if sets.empty:
         left.text(0.5, 0.5, "No finding", ha="center", transform=left.transAxes)
-    if (significant := markers["q_value"] <= result.fdr).any():
-        right.axhline(height[significant].min(), **_GUIDE, label=f"q = {result.fdr:g}")
-        right.legend(loc="lower right", frameon=False)
-    right.set(xlabel=f"Concordance towards {plain(result._high, 26)}", ylabel="−log₁₀ p")
-    right.set_title("What each covariate does alone", fontsize="medium")
+    right.legend(loc="best", frameon=False)
+    right.set_xlabel(f"Concordance by itself, towards {plain(result._high, 26)}")
+    right.set(ylabel="Inclusion probability, beside the others", ylim=(-0.03, 1.03))
+    right.set_title("Each covariate alone and with the others", fontsize="medium")
     return axes
 
 
