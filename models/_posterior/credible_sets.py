@@ -62,6 +62,10 @@ def correlations(
     return Correlations(likeliest, np.abs(values.T @ values).astype(np.float16))
 
 
+def _raises_odds(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return after * (1 - before) >= _LEAST_BAYES_FACTOR * before * (1 - after)
+
+
 def _grow(
     first: int, included: np.ndarray, related: np.ndarray, free: np.ndarray, n_draws: int
 ) -> tuple[list[int], np.ndarray]:
@@ -111,8 +115,11 @@ def credible_sets(posterior: Posterior, known: Correlations, level: float) -> li
             continue
         members, after = _grow(first, included, related, free, len(posterior.draws))
         before = -np.expm1(np.cumsum(log_absent[members]))
-        valid = (after > 0.5) & (after * (1 - before) >= _LEAST_BAYES_FACTOR * before * (1 - after))
+        valid = (after > 0.5) & _raises_odds(before, after)
         valid &= np.cumsum(own[members]) <= _MOST_INCLUDED * after
+        # Where the prior already expects one of the members, they must also exclude each other.
+        independent = np.r_[0, 1 - np.cumprod(1 - own[members])[1:]]
+        valid &= (before <= 0.5) | _raises_odds(independent, after)
         if valid.any():
             valid &= after >= min(level, after[valid].max())
             last = int(np.argmax(valid * after / np.sqrt(np.arange(1, after.size + 1))))

@@ -23,7 +23,7 @@ X = pd.DataFrame(
 RESULTS = {
     "scores": lambda ranker: ranker.score_samples(X),
     "probabilities": lambda ranker: ranker.predict_proba(X),
-    "summary": lambda ranker: ranker.summary(),
+    "summary": lambda ranker: ranker.summary().drop(columns=["prior", "forced"]),
     "dose": lambda ranker: ranker.effect("dosé $", X["dosé $"]),
     "site": lambda ranker: ranker.effect("site"),
     "seen": lambda ranker: ranker.effect("seen", X["seen"]),
@@ -52,3 +52,5 @@ def test_labels_and_parameters_stay_the_same(ranker):
 
 def test_discoveries_know_what_the_prior_forced(ranker):
     assert ranker.discoveries().query("forced")["covariates"].tolist() == [("seen",)]
+    prior = ranker.summary()["prior"]
+    assert prior["seen"] == 1 > prior["site"] > prior["copy"] > 0

@@ -36,7 +36,10 @@ def test_pairs_are_summarised_and_discovered():
 def test_candidates_do_not_lower_the_bar_for_a_discovery():
     X = generator().normal(size=(60, 20))
     ranker = quick(interactions="auto", prior=BetaBinomial(5), draws=4).fit(X, X[:, 0] > 0)
-    assert ranker._prior_inclusion.share == pytest.approx(5 / (20 + 100 * 0.05))
+    # The candidates share out the prior by their low weight, and not as 100 more covariates.
+    prior = ranker.summary(None)["prior"]
+    assert prior.sum() == pytest.approx(5)
+    assert prior["x0"] > 8 * prior.min()
 
 
 def test_explain_gives_a_pair_both_values():

@@ -256,8 +256,8 @@ def test_unusable_files(path, monkeypatch):
     with pytest.raises(ValueError, match="checksum"):
         GibbsRanker.load(path)
     with h5netcdf.File(path, "r+") as file:
-        file.attrs["concordant_format"] = 3
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        file.attrs["concordant_format"] = 99
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
         GibbsRanker.load(path)
 
     path.write_bytes(whole)

@@ -1,4 +1,4 @@
-"""Files written in format version 2 must keep their results. Never write them anew."""
+"""Files written in format versions 2 and 3 must keep their results. Never write them anew."""
 
 import json
 from pathlib import Path
@@ -27,20 +27,26 @@ PREDICTIONS = {
 }
 
 
-def results(kind):
-    fit = getattr(concordant, kind).load(SAVED / f"format_2_{kind}.nc")
+def results(kind, version):
+    fit = getattr(concordant, kind).load(SAVED / f"format_{version}_{kind}.nc")
     found = {"scores": fit.score_samples(X), "predictions": PREDICTIONS[kind](fit)}
     found["points"] = fit.scorecard().points["points"][::7]
     if kind != "Panel":
-        found |= {"summary": fit.summary(), "found": fit.discoveries()["probability"]}
+        summary, sets = fit.summary(), fit.discoveries()
+        found["summary"] = summary.drop(columns=["prior", "forced"])
+        found["found"] = sets["probability"]
+        if version > 2:
+            found |= {"prior": summary["prior"], "correlation": sets["least_correlation"]}
         found["verdict"] = [fit.diagnose().held_out, *fit.diagnose().quantities["ess_bulk"]]
     return found
 
 
-@pytest.mark.parametrize("kind", PREDICTIONS)
-def test_results_stay_the_same(kind):
-    record = json.loads((SAVED / "format_2.json").read_text())[kind]
-    found = results(kind)
+@pytest.mark.parametrize(
+    ("kind", "version"), [*((kind, 2) for kind in PREDICTIONS), ("SurvivalRanker", 3), ("Panel", 3)]
+)
+def test_results_stay_the_same(kind, version):
+    record = json.loads((SAVED / f"format_{version}.json").read_text())[kind]
+    found = results(kind, version)
     assert found.keys() == record.keys()
     for name, expected in record.items():
         assert_allclose(found[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
