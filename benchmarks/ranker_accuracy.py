@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks import ranker_peers as peers
 from benchmarks.data import COUNTS, TABULAR, WIDE, folds, load
-from benchmarks.timing import limited, timed
+from benchmarks.timing import timed
 
 PEERS = {"L1": peers.logistic(1), "L2": peers.logistic(0), "forest": peers.forest}
 
@@ -82,29 +82,4 @@ def tabular(data: Path | None, quick: bool) -> pd.DataFrame:
     return _compare(sets, {"L2": PEERS["L2"], "boosting": peers.boosting, "EBM": peers.ebm}, "EBM")
 
 
-def slow_peers(data: Path | None, quick: bool) -> pd.DataFrame:
-    """pymc-bart, and EBM on wide data: AUC and CPU seconds on one fold, within a time limit."""
-    peers.warm_up()
-    cases = [("pima", "bart"), ("sonar", "bart"), ("alon_colon", "bart"), ("alon_colon", "ebm")]
-    seconds, rows = 30 if quick else 240, []
-    for name, peer in cases[: 1 if quick else None]:
-        X, y = binary(data, name)
-        train, test = folds(y)[0]
-
-        def attempt(
-            method: Any, X: Any = X, y: Any = y, train: Any = train, test: Any = test
-        ) -> Any:
-            fitted, spent = timed(lambda: method(X.iloc[train], y[train]))
-            predict = fitted.decision_function if method is peers.ranker else fitted
-            return roc_auc_score(y[test], predict(X.iloc[test])), spent
-
-        theirs = limited(partial(attempt, getattr(peers, peer)), seconds)
-        rows.append(
-            [name, peer, *attempt(peers.ranker), *(theirs or ("out of time", f"over {seconds}"))]
-        )
-    return pd.DataFrame(
-        rows, columns=["set", "peer", "AUC", "seconds", "peer's AUC", "peer's seconds"]
-    )
-
-
-SUITES = {"wide": wide, "counts": counts, "tabular": tabular, "slow_peers": slow_peers}
+SUITES = {"wide": wide, "counts": counts, "tabular": tabular}

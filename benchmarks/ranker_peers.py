@@ -66,33 +66,6 @@ def ebm(X: Any, y: np.ndarray) -> Predictor:
     return _fit(ExplainableBoostingClassifier(interactions=0, n_jobs=1), X, y)
 
 
-def bart(X: Any, y: np.ndarray) -> Predictor:
-    """pymc-bart with 50 trees and one chain of 500 draws after 500 of tuning."""
-    import pymc as pm
-    import pymc_bart as pmb
-
-    quiet = {"random_seed": 0, "progressbar": False}
-    with warnings.catch_warnings(action="ignore"), pm.Model() as model:
-        data = pm.Data("X", np.asarray(X, dtype=float))
-        mean = pmb.BART("mean", data, y.astype(float), m=50)
-        pm.Bernoulli(
-            "y", pm.Deterministic("p", pm.math.invprobit(mean)), observed=y, shape=mean.shape
-        )
-        idata = pm.sample(
-            500, tune=500, chains=1, quiet=True, compute_convergence_checks=False, **quiet
-        )
-
-    def predict(new: Any) -> np.ndarray:
-        with model:
-            pm.set_data({"X": np.asarray(new, dtype=float)})
-            draws = pm.sample_posterior_predictive(
-                idata, var_names=["p"], sample_vars=["mean"], **quiet
-            )
-        return draws.posterior_predictive["p"].mean(("chain", "draw")).to_numpy()
-
-    return predict
-
-
 def ranker(X: Any, y: Any, kind: Any = GibbsRanker, rows: Any = None, **options: Any) -> Any:
     """A default fit. Its verdict is reported in the tables, not as a warning."""
     options = {"random_state": 0, "progressbar": False} | options

@@ -16,7 +16,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
-from sklearn.metrics import roc_auc_score
 
 from benchmarks import ranker_peers as peers
 from benchmarks.simulations import graded_truth, sparse_truth
@@ -73,13 +72,11 @@ def steps(data: Path | None, quick: bool) -> pd.DataFrame:
     )
 
 
-def _fit_at_scale(n: int, d: int, method: Any = peers.ranker) -> list[Any]:
+def _fit_at_scale(n: int, d: int) -> list[Any]:
     X, y = sparse_truth(n + 200, d, seed=0) if n < d else graded_truth(n + 20_000, d, seed=0)
-    fitted, seconds = timed(lambda: method(X[:n], y[:n]))
-    ours = method is peers.ranker
+    fitted, seconds = timed(lambda: peers.ranker(X[:n], y[:n]))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    auc = roc_auc_score(y[n:], (fitted.decision_function if ours else fitted)(X[n:]))
-    return [seconds, peak, auc, fitted.diagnose().converged if ours else np.nan]
+    return [seconds, peak, fitted.score(X[n:], y[n:]), fitted.diagnose().converged]
 
 
 def scale(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -92,9 +89,6 @@ def scale(data: Path | None, quick: bool) -> pd.DataFrame:
     shapes = [(200, 10_000), (200, 100_000), (10_000, 50), (100_000, 50)]
     for n, d in ((n, d // shrink) if n < d else (n // shrink, d) for n, d in shapes):
         rows[f"{n:,} x {d:,}"] = limited(partial(_fit_at_scale, n, d), 900) or ["out of time"]
-    rows[f"EBM, {n:,} x {d}"] = limited(partial(_fit_at_scale, n, d, peers.ebm), 900) or [
-        "out of time"
-    ]
     return pd.DataFrame.from_dict(
         rows, orient="index", columns=["seconds", "GiB", "AUC", "converged"]
     )

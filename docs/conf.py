@@ -19,6 +19,14 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 # Every check of numpydoc's, but for optional sections and two points of layout.
 numpydoc_validation_checks = {"all", "ES01", "EX01", "SA01", "GL01", "RT02"}
+numpydoc_validation_exclude = {
+    # These inherit the docstring of the base class, which is checked.
+    r"(?<!\.Prior)\.log_size_mass$",
+    r"(?<!\.Dictionary)\.evaluate$",
+    # PyMC and namedtuple write these docstrings.
+    r"\.(default_tune_steps|stats_dtypes|stats_dtypes_shapes|vars)$",
+    r"\.ErrorSurface\.",
+}
 
 
 def _is_scikit_learns(app, what, name, member, skip, options):

@@ -103,7 +103,7 @@ class Legendre(Dictionary):
 
 @dataclass(frozen=True)
 class Trigonometric(Dictionary):
-    """cos(k pi u) and sin(k pi u) for k = 1, 2, ..., orthonormal on the training rows.
+    """The waves cos(k pi u) and sin(k pi u) for k = 1, 2, ..., orthonormal on the training rows.
 
     The covariate spans half a period, so effects need not end where they begin.
 

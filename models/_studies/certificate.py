@@ -44,7 +44,7 @@ class Certificate:
     kl : float
         The KL divergence of `weights` from the uniform law.
     log_term : float
-        log(xi(m) / (1 - confidence)), the bound's term for the confidence level.
+        The bound's term for the confidence level, log(xi(m) / (1 - confidence)).
     m : int
         The number of independent pairs: for two classes, the certifying rows of the smaller.
     holdout_auc, holdout_bound : float

@@ -98,7 +98,7 @@ class Findings:
         return f'<pre style="white-space: pre-wrap">{html.escape(repr(self))}</pre>'
 
     def plot(self, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
-        """Plot the sets with their members' inclusion, and each covariate alone and with the others.
+        """Plot the sets, and each covariate's inclusion against its concordance by itself.
 
         Parameters
         ----------
