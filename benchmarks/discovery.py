@@ -20,7 +20,6 @@ from concordant import GibbsRanker, SurvivalRanker
 from concordant.models import discover
 
 SIGNALS = ("four", "two over a background", "twenty", "none")
-_REPEATS = 30
 
 
 def _discover(X: Any, y: Any, seed: int, **rows: Any) -> Any:
@@ -61,32 +60,32 @@ def _trial(method: Any, data: Path | None, signal: str, design: str, seed: int) 
     }
 
 
-def _table(data: Path | None, quick: bool, cells: dict[tuple, tuple]) -> pd.DataFrame:
+def _table(data: Path | None, repeats: int, cells: dict[tuple, tuple]) -> pd.DataFrame:
     rows = {}
     for name, (method, signal, design) in cells.items():
-        seeds = range(1 if quick else _REPEATS)
+        seeds = range(repeats)
         trials = Parallel(-1)(delayed(_trial)(method, data, signal, design, k) for k in seeds)
         rows[name] = pd.DataFrame(trials).astype(float).mean()
     return pd.DataFrame(rows).T.round(3)
 
 
 def planted(data: Path | None, quick: bool) -> pd.DataFrame:
-    """`discover` and SuSiE on 1,000 real columns with planted effects; 30 fits a line."""
+    """`discover` and SuSiE on 1,000 real columns with planted effects; 60 fits a line."""
     methods = {"discover": by_discover} | ({"SuSiE": by_susie} if shutil.which("Rscript") else {})
     cells = {(s, name): (x, s, "classes") for s in SIGNALS for name, x in methods.items()}
-    return _table(data, quick, cells).rename_axis(["signal", "method"])
+    return _table(data, 1 if quick else 60, cells).rename_axis(["signal", "method"])
 
 
 def planted_default(data: Path | None, quick: bool) -> pd.DataFrame:
     """`discoveries` of a default fit, on the problems of `planted` that have a signal."""
     cells = {(s,): (by_default_fit, s, "classes") for s in SIGNALS[:3]}
-    return _table(data, quick, cells).rename_axis(["signal"])
+    return _table(data, 1 if quick else 30, cells).rename_axis(["signal"])
 
 
 def planted_designs(data: Path | None, quick: bool) -> pd.DataFrame:
     """`discover` with four effects, on survival times, linked genotypes and repeated visits."""
     cells = {(x,): (by_discover, "four", x) for x in ("times", "genotypes", "groups")}
-    return _table(data, quick, cells).rename_axis(["design"])
+    return _table(data, 1 if quick else 30, cells).rename_axis(["design"])
 
 
 def _shared(one: pd.DataFrame, other: pd.DataFrame) -> int:

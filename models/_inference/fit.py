@@ -50,6 +50,9 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         if calibrate:
             held = _held_out_scores(problem, len(run.draws), pool, for_folds)
             family, signal = calibrated(family, problem.response, held)
+            signal = signal._replace(
+                only_forced=bool(problem.signal == 0 and problem.law.forced.any())
+            )
     draws, kept = run.draws.scaled(problem.scales).compact()
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
     inclusion[problem.basis.columns] = problem.law.inclusion

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from concordant._clusters import assign_folds, join_clusters
+from concordant._clusters import assign_folds
 
 from .._outcomes.family import OutcomeFamily
 from .._problem.problem import Sample
-from .._risk.outcome import Response
+from .._risk.outcome import Response, join_small_strata
 from .._support.checks import check_count
 from .._support.parallel import Jobs
 
@@ -26,16 +26,6 @@ class Fold(NamedTuple):
 
 # Returns the scores of a fold's test rows, along the last axis.
 type FoldScorer = Callable[[Fold], np.ndarray]
-
-
-def join_small_strata(response: Response, n_folds: int) -> np.ndarray:
-    """Return the clusters, merged within each stratum that is too small to give each fold pairs."""
-    sizes = np.bincount(response.stratum)
-    small = (sizes < 4 * n_folds) & (np.count_nonzero(sizes) >= n_folds)
-    if not small[response.stratum].any():
-        return response.cluster
-    own = np.where(small[response.stratum], response.stratum, sizes.size + np.arange(len(response)))
-    return join_clusters(own, response.cluster)
 
 
 def most_folds(response: Response, wanted: int) -> int:

@@ -28,6 +28,7 @@ class Signal(NamedTuple):
 
     concordance: float
     null_error: float  # its standard error on new rows, if there were no signal
+    only_forced: bool = False  # the pilot saw nothing that the forced covariates do not explain
 
     @property
     def strength(self) -> float:

@@ -21,8 +21,6 @@ _COLUMNS = {
 }
 # A prior that expects more covariates than this spreads each effect over correlated ones.
 _MANY_COVARIATES = 20
-NO_SIGNAL = "The data show no signal: held-out scores rank the rows no better than chance could."
-SPREAD = "The signal is spread over many covariates, and no small set of them is needed."
 
 
 class Discoveries(pd.DataFrame):
@@ -41,7 +39,7 @@ def _why_none(posterior: Posterior, expected: float, n_free: int) -> str:
     if not n_free:
         return "The prior forces every covariate in."
     if posterior.signal is not None and not posterior.signal.clear:
-        return NO_SIGNAL
+        return "The data show no signal: held-out scores rank the rows no better than chance could."
     if expected > _MANY_COVARIATES:
         return (
             f"This fit's prior expected about {expected:.0f} covariates, which suits prediction "
@@ -49,14 +47,19 @@ def _why_none(posterior: Posterior, expected: float, n_free: int) -> str:
         )
     if posterior.prior and posterior.prior.forced:
         return "No covariate, and no small set of them, clearly adds to the forced ones."
-    return SPREAD
+    if n_free > _MANY_COVARIATES:
+        return (
+            "There is a signal, but it is spread over many covariates, or too weak to pin on a few."
+        )
+    return "There is a signal, but too little evidence for any one covariate or set."
 
 
 def discoveries(posterior: Posterior, known: Correlations, fdr: float) -> pd.DataFrame:
     check_number("fdr", fdr, below=1)
     if (prior := posterior.prior) is None:
         raise ValueError("This ranker's file does not say what its prior forced in. Refit it.")
-    clear = posterior.signal is None or posterior.signal.clear
+    signal = posterior.signal
+    clear = signal is None or (signal.clear and not signal.only_forced)
     # Sets that are surer than the list must be on average leave room for some that are less sure.
     sets = credible_sets(posterior, known, 1 - fdr / 2) if clear else []
     sets.sort(key=lambda x: (-x.probability, -posterior.mean_sizes[x.members].sum()))

@@ -100,19 +100,23 @@ def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float
     size = max(law.size_probability @ np.arange(d + 1), 0.25)
     bound = _LEAST_BOUND + pilot.signal * _BOUND_SLOPE * np.log(d / size)
     n = np.unique(response.cluster).size
+    at_constant = smoothed_derivatives(outcome, 0 * pilot.score, 1.0).gradient
 
-    def variance(gradient: np.ndarray) -> float:
-        # The noise is taken to be constant within a cluster.
-        return float(np.sum(np.bincount(response.cluster, gradient) ** 2))
+    def variance(gradient: np.ndarray, cluster: np.ndarray) -> float:
+        """For noise that is constant within each cluster."""
+        seen, unseen = (np.sum(np.bincount(cluster, x) ** 2) for x in (gradient, at_constant))
+        return float(seen + _UNSEEN_ROWS * unseen / np.unique(cluster).size)
 
-    at_constant = smoothed_derivatives(outcome, 0 * pilot.score, 1.0)
-    floor = _UNSEEN_ROWS * variance(at_constant.gradient) / n
     costs = []
     for scale in np.minimum(_NOISE_SCALES / np.sqrt(size), _LARGEST_NOISE):
         slopes = smoothed_derivatives(outcome, pilot.score, np.hypot(scale, _BANDWIDTH * n**-0.2))
         # The mean and the standard deviation of the change in discordance when the noise is added.
         mean = scale**2 / 2 * max(slopes.curvature.sum(), 0)
-        sd = scale * np.sqrt(variance(slopes.gradient) + floor + 1e-300)
+        # Noise may also differ from row to row within a cluster, and the worse case counts.
+        worst = max(
+            variance(slopes.gradient, x) for x in (response.cluster, np.arange(len(response)))
+        )
+        sd = scale * np.sqrt(worst + 1e-300)
         costs.append(largest_sensitivity(mean / sd, bound) / sd)
     # One cluster in all gives no evidence.
     return _rounded(min(costs) / outcome.risk_per_pair) if n > 1 else 0.0

@@ -13,7 +13,7 @@ from scipy.linalg import solve
 from scipy.special import softmax
 
 from .._design.score import Design, dense_terms, term_products
-from .._risk.outcome import Response
+from .._risk.outcome import Response, join_small_strata
 from .._risk.smoothing import contrast
 from .._support.arrays import ranges
 
@@ -27,8 +27,8 @@ _KEYS = 16
 
 class Pilot(NamedTuple):
     score: np.ndarray  # each row's, from models that did not see its cluster; of unit variance
-    size: float  # how many covariates are useful
-    signal: float  # from 0, if the scores are no better than chance, to 1
+    size: float  # how many covariates are useful, beside the forced ones
+    signal: float  # from 0, if those do no better than chance or the forced ones alone, to 1
     sizes: np.ndarray  # the models' numbers of covariates, beside the forced ones
     log_weight: np.ndarray  # of the models, by the leading axes of `scalings` and then by size
 
@@ -71,15 +71,14 @@ def _forward_ridge(
 ) -> Iterator[np.ndarray]:
     """Yield coefficients for each size, adding the covariates that best fit what is left."""
     first, chosen, residual = np.cumsum(widths) - widths, forced.copy(), target
-    for size in np.r_[0, sizes] if forced.any() else sizes:
+    for size in sizes:
         gain = np.add.reduceat((terms @ residual) ** 2, first)
         best = np.argsort(-np.where(chosen, np.inf, gain), kind="stable")
         chosen[best[: size + forced.sum()]] = True
         own, coefficients = ranges(first[chosen], widths[chosen]), np.zeros(len(terms), np.float32)
         coefficients[own] = _ridge(terms[own], target)
         residual = target - coefficients @ terms
-        if size:
-            yield coefficients
+        yield coefficients
 
 
 def _score_fold(
@@ -92,10 +91,12 @@ def _score_fold(
     scalings: np.ndarray,
     hashes: np.ndarray,
     forced: np.ndarray,
+    strata: Response | None,
 ) -> np.ndarray:
     """Return the scores of the rows `test`, by row of `scalings` and by size.
 
     Of covariates that are equally strong, as sparse ones often are, the lower hash goes first.
+    Given `strata`, the terms are centred within each, since only differences within one matter.
     """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, direction = target[train] - share @ target[train], np.zeros(weight.size)
@@ -103,7 +104,12 @@ def _score_fold(
     best = np.lexsort((hashes, -_strength(design, direction).astype(np.float32), ~forced))
     best = best[: sizes[-1] + forced.sum()]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
-    terms, own = dense_terms(design, best, train), ranges(design.start[best], widths[best])
+
+    def terms_on(rows: np.ndarray) -> np.ndarray:
+        terms = dense_terms(design, best, rows)
+        return terms if strata is None else strata.take(rows).centre(terms.T).T.astype(np.float32)
+
+    terms, own = terms_on(train), ranges(design.start[best], widths[best])
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
     terms -= centre[:, None]
     # One common scale keeps the squares of a user's raw terms within single precision.
@@ -118,7 +124,7 @@ def _score_fold(
         ]
     )
     parts = np.array_split(test, 1 + test.size // _MOST_ROWS)
-    held = ((dense_terms(design, best, part) - centre[:, None]) / scale for part in parts)
+    held = ((terms_on(part) - centre[:, None]) / scale for part in parts)
     return np.concatenate([fitted @ part for part in held], axis=-1)
 
 
@@ -127,7 +133,11 @@ def _cross_validate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every model's held-out scores, of unit variance, and its log likelihood."""
     direction, weight = contrast(response.outcome), response.effective_weight
-    cluster, target = _order_clusters(design, response.cluster, direction), direction / weight
+    # Centring ties the rows of a small stratum to each other, so the folds must keep them whole.
+    joined = join_small_strata(response, _FOLDS)
+    strata = response if np.ptp(response.stratum) and np.unique(joined).size >= _FOLDS else None
+    cluster = _order_clusters(design, response.cluster if strata is None else joined, direction)
+    target = direction / weight
     n_clusters, shuffle = cluster.max() + 1, np.random.default_rng(0).permutation
     hashes = _hashes(design, cluster)
     repeats = min(-(-_HELD_OUT // n_clusters), _MOST_REPEATS) * (n_clusters > 1)
@@ -139,7 +149,7 @@ def _cross_validate(
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
             repeat[..., test] = _score_fold(
-                design, train, test, target, weight, sizes, scalings, hashes, forced
+                design, train, test, target, weight, sizes, scalings, hashes, forced, strata
             )
     share = weight / weight.sum()
     scores = _standardise(scores, share)
@@ -159,12 +169,15 @@ def run_pilot(
     most = int(np.clip(np.sum(~forced), 1, _MOST_COVARIATES))
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
     flat = scalings.reshape(-1, scalings.shape[-1]).astype(np.float32)
-    scores, fit = _cross_validate(design, response, sizes, flat, forced)
+    tried = np.r_[0, sizes] if forced.any() else sizes
+    scores, fit = _cross_validate(design, response, tried, flat, forced)
+    baseline = fit[:, 0].max() if 0 < forced.mean() < 1 else 0.0
+    scores, fit = scores[:, -sizes.size :], fit[:, -sizes.size :]
     # The prior on the size is uniform, since too large a size costs little. Each model represents
     # all the sizes since the last.
     model_weight = softmax(log_weight := fit + np.log(np.diff(sizes, prepend=0)))
     # Folds train on each other's rows, so as evidence of a signal their log likelihood is halved.
-    evidence = fit / 2
+    evidence = (fit - baseline) / 2
     # Spurious effects would hide the ties of a discrete score, so here the prior is 1 / size.
     score = np.tensordot(softmax(evidence - np.log(sizes)), scores, 2)
     return Pilot(

@@ -115,7 +115,7 @@ class Problem:
     inverse_temperature: float
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
     searched: Additive | None = None  # what the pairs were added to, if a search chose them
-    signal: float = 0.0  # as the pilot saw it, if there was one
+    signal: float | None = None  # as the pilot saw it, if there was one
 
     @property
     def names(self) -> list[str]:
@@ -216,7 +216,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
     temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)
     direction, everyone = direction[basis.columns], np.arange(order.size)
-    signal = 0.0
+    signal = None
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
         additive = Additive(design, basis, schema.names)
         # The search has seen every row, so pairs that it picked by chance would bias the pilot's

@@ -47,8 +47,11 @@ class RankTest:
         self.strata, self.clusters = _summer(response.stratum), _summer(response.cluster)
         # A cell is the rows of one cluster in one stratum.
         cell = response.stratum * (response.cluster.max() + 1) + response.cluster
-        self.cells = _summer(cell)
-        self.cell_strata = _summer(response.stratum[np.unique(cell, return_index=True)[1]])
+        first = np.unique(cell, return_index=True)[1]
+        # The ways to permute: rows within the first grouping, and those groups within the second.
+        self.schemes = [(_summer(cell), _summer(response.stratum[first]))]
+        if first.size > (n_clusters := self.clusters.shape[0]):
+            self.schemes.append((self.clusters, _summer(np.zeros(n_clusters))))
         self.stratum_size = self.strata.T @ self.strata.sum(axis=1)[:, None]
         alone = self.clusters.shape[0] == len(response)
         self.exchangeable = alone and not (np.ptp(response.weight) or response.censored.any())
@@ -73,17 +76,20 @@ class RankTest:
     def squared_z(self, r: np.ndarray) -> np.ndarray:
         """Return T^2 over its variance when the column has nothing to do with the outcome.
 
-        That variance is from permuting rows within cells, and cells within strata. Rows with
-        clusters, weights or censoring need not be exchangeable in that way, so there the
-        cluster-robust (sandwich) variance is taken if it is larger.
+        That variance is from permuting rows within cells, and cells within strata; or, if
+        it is larger, whole clusters that cross strata. Rows with clusters, weights or censoring
+        need not be exchangeable, so there the sandwich variance is taken if it is larger still.
         """
         seen, r = 1.0 * ~np.isnan(r), self.centre(r)
         g = seen * (self.contrast - self.weight * self._means(self.contrast * seen, seen))
-        total, n = np.sum(g * r, axis=0), self.cells @ seen
-        by_cell = self.cells @ g, _ratio(self.cells @ r, n), 1.0 * (n > 0)
-        variance = _permutation_variance(*by_cell, self.cell_strata)
+        total, variance = np.sum(g * r, axis=0), np.zeros(r.shape[1])
+        for groups, blocks in self.schemes:
+            n = groups @ seen
+            own = _permutation_variance(groups @ g, _ratio(groups @ r, n), 1.0 * (n > 0), blocks)
+            if groups.shape[0] < len(r):
+                own += _permutation_variance(g, r, seen, groups)
+            variance = np.maximum(variance, own)
         if not self.exchangeable:
-            variance += _permutation_variance(g, r, seen, self.cells)
             size, count = self.clusters @ g**2, self.clusters.shape[0]
             terms = self.clusters @ (g * r) - total * _ratio(size, size.sum(axis=0))
             variance = np.maximum(variance, np.sum(terms**2, axis=0) * count / max(count - 1, 1))

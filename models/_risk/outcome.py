@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from concordant._clusters import effective_weights
+from concordant._clusters import effective_weights, join_clusters
 
 
 class Outcome(NamedTuple):
@@ -108,3 +108,13 @@ class Response:
             n_pairs=float(lead @ later),
             risk_per_pair=2 / ordered_pairs if ordered_pairs > 0 else 0.0,
         )
+
+
+def join_small_strata(response: Response, n_folds: int) -> np.ndarray:
+    """Return the clusters, merged within each stratum that is too small to give each fold pairs."""
+    sizes = np.bincount(response.stratum)
+    small = (sizes < 4 * n_folds) & (np.count_nonzero(sizes) >= n_folds)
+    if not small[response.stratum].any():
+        return response.cluster
+    own = np.where(small[response.stratum], response.stratum, sizes.size + np.arange(len(response)))
+    return join_clusters(own, response.cluster)

@@ -12,7 +12,6 @@ from .._estimators.base import Ranker, fitted_copy, warn_unless_converged
 from .._estimators.choice import read_for
 from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
-from .._posterior.discoveries import SPREAD
 from .._priors.classes import AutoPrior, Prior
 from .._problem.automatic import sparse_dictionary, sparse_size
 from .._problem.problem import Sample, comparable_values
@@ -199,7 +198,10 @@ def discover(
         sets = ranker.discoveries(fdr)
         markers = marker_table(sample, fit.posterior, sets, fdr)
     # A model of few covariates can miss a signal that the markers, or the pilot's many, show.
-    diffuse = fit.problem.signal > 0.5 or (markers["q_value"] <= fdr).any()
+    diffuse = (fit.problem.signal or 0) > 0.5 or (markers["q_value"] <= fdr).any()
     if diffuse and not ranker.diagnose().signal and not sets["forced"].any():
-        sets.attrs["note"] = f"No finding. {SPREAD}"
+        sets.attrs["note"] = (
+            "No finding. A score of a few covariates ranks held-out rows no better than chance "
+            "could. There are signs of a signal that is weak, or spread over many covariates."
+        )
     return Findings(sets, markers, ranker, float(fdr), _high=fit.posterior.family.high)

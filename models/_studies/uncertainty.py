@@ -4,9 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._inference.folds import join_small_strata
 from .._risk.count import concordance
-from .._risk.outcome import Response
+from .._risk.outcome import Response, join_small_strata
 from .._risk.smoothing import null_standard_error
 from .._support.intervals import wilson
 

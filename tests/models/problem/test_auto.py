@@ -231,3 +231,14 @@ def test_forced_and_weights_work_with_the_automatic_prior():
     assert ranker.inclusion_["v30"] > ranker.inclusion_["v3"] + 0.3
     assert (ranker.prior_.forced, ranker.prior_.weights) == (["v0"], {"v30": 20})
     assert problem_of(X, y, prior=AutoPrior(7)).prior.expected_size == 7
+
+
+@pytest.mark.parametrize("stratified", [False, True])
+def test_groups_never_raise_lambda_much(stratified):
+    """Only the pilot's folds differ, which moves lambda by about a tenth."""
+    for stream in range(4):
+        rng, site = generator(stream), np.arange(300) % 5
+        X, strata = rng.normal(size=(300, 6)), site if stratified else None
+        y = 1.5 * X[:, 0] + rng.normal(size=300)
+        plain, grouped = (problem_of(X, y, groups=x, strata=strata) for x in (None, site))
+        assert 0 < grouped.inverse_temperature < 1.5 * plain.inverse_temperature

@@ -67,14 +67,14 @@ def null_design(name, rng, n=180, d=3000):
         "five hospitals": np.arange(n) % 5,
         "batches": np.arange(n) % 4,
         "matched sets": np.arange(n) // 3,
-        "groups across batches": np.arange(n) // 3,
+        "groups across batches": np.arange(n) // 6,
     }.get(name)
     if labels is not None:
         X += 2 * rng.normal(size=(n, d))[labels]
         latent += 2 * rng.normal(size=n)[labels]
         known["stratum" if name in ("batches", "matched sets") else "cluster"] = labels
     if name == "groups across batches":
-        known["stratum"] = np.arange(n) % 3
+        known["stratum"] = np.arange(n) % 6
     if name == "weights":
         # Cases with a high x, and controls with a low one, were sampled more often.
         X = np.where(rng.random((n, 1)) < 0.8, 1, -1) * np.sign(latent)[:, None] * np.abs(X)

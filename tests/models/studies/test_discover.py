@@ -107,6 +107,30 @@ def test_noise_gives_no_finding(design, trials):
     assert_usually(holds, rate=0.1, trials=trials)
 
 
+def test_a_shift_within_matched_pairs_is_found_beside_large_differences_between_them():
+    rng, pair, y = generator(), np.arange(200) // 2, np.tile([1, 0], 100)
+    X = 3 * rng.normal(size=(100, 20))[pair] + 0.5 * rng.normal(size=(200, 20))
+    X[:, 0] += 1.2 * y
+    found = [
+        discover(GibbsRanker(**SHORT), X, y, strata=pair, groups=groups, random_state=seed())
+        for groups in (None, pair)
+    ]
+    assert [findings.sets["covariates"][0] for findings in found] == [("x0",)] * 2
+    plain, grouped = (findings.ranker.inverse_temperature_ for findings in found)
+    assert grouped == pytest.approx(plain, rel=0.1)
+
+
+@pytest.mark.parametrize("trials", [10, pytest.param(40, marks=pytest.mark.slow)])
+def test_noise_beside_a_strong_forced_covariate_gives_no_finding(trials):
+    def holds(stream):
+        rng = generator(stream)
+        X, ranker = rng.normal(size=(100, 12)), OrdinalRanker(prior=AutoPrior(forced=[0]), **SHORT)
+        y = X[:, 0] + 0.3 * rng.normal(size=100)
+        return "adds to the forced" in repr(discover(ranker, X, y, random_state=seed()))
+
+    assert_usually(holds, rate=0.1, trials=trials)
+
+
 @pytest.mark.parametrize("d", [1, 2])
 def test_it_takes_a_table_of_one_or_two_columns_beside_constant_ones(d):
     X = np.c_[generator().normal(size=(150, d)), np.ones((150, 30))]
