@@ -118,11 +118,14 @@ def credible_sets(posterior: Posterior, known: Correlations, level: float) -> li
         valid = (after > 0.5) & _raises_odds(before, after)
         valid &= np.cumsum(own[members]) <= _MOST_INCLUDED * after
         # Where the prior already expects one of the members, they must also exclude each other.
+        # Each was picked for covering these very draws, so two Monte Carlo errors are taken off.
         independent = np.r_[0, 1 - np.cumprod(1 - own[members])[1:]]
-        valid &= (before <= 0.5) | _raises_odds(independent, after)
+        sizes = np.arange(1, after.size + 1)
+        error = np.sqrt(sizes * independent * (1 - independent) / len(posterior.draws))
+        valid &= (before <= 0.5) | _raises_odds(independent, after - 2 * error)
         if valid.any():
             valid &= after >= min(level, after[valid].max())
-            last = int(np.argmax(valid * after / np.sqrt(np.arange(1, after.size + 1))))
+            last = int(np.argmax(valid * after / np.sqrt(sizes)))
             free[members[: last + 1]] = False
             whole = np.flatnonzero(np.isin(leader, members[: last + 1]))
             least = float(matrix[np.ix_(whole, whole)].min())

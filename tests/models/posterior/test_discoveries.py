@@ -61,9 +61,9 @@ def test_unrelated_covariates_and_those_of_a_large_model_make_no_set():
     independent = {j: generator(j).random(1000) < 0.3 for j in range(20)}
     assert from_draws(independent, [(range(20), 0.9)]).empty
     # If the prior expects one of two, they must exclude each other.
-    pair, apart = [(range(2), 0.9)], {0: slice(700), 1: slice(280, 980)}
+    pair, apart = [(range(2), 0.9)], {0: slice(600), 1: slice(390, 990)}
     assert from_draws(apart, pair, prior=0.45)["size"].tolist() == [2]
-    assert from_draws({0: slice(700), 1: slice(210, 910)}, pair, prior=0.45).empty
+    assert from_draws({0: slice(700), 1: slice(220, 920)}, pair, prior=0.45).empty
 
 
 def test_sure_findings_make_room_for_less_sure_ones():
