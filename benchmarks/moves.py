@@ -14,7 +14,7 @@ from benchmarks import simulations
 from benchmarks.data import load
 from benchmarks.timing import timed
 from concordant import GibbsRanker
-from concordant.models import AutoPrior
+from concordant.models import AutoPrior, Dense
 from concordant.models._estimators.base import read_as
 from concordant.models._inference import rounds
 from concordant.models._inference.fit import fit_posterior
@@ -27,8 +27,16 @@ SIMULATED = {
     "collinear": partial(simulations.collinear_truth, 1500, 18),
     "one dominant": partial(simulations.dominant_truth, 800, 12),
     "discrete": partial(simulations.discrete_truth, 1500, 40),
+    "dense prior": partial(simulations.diffuse_truth, 80, 100),
+    "30,000 rows": partial(simulations.graded_truth, 30_000, 30),
 }
-REAL = {"hmp_sex": "auto", "gravier_breast": "auto", "golub_leukemia": AutoPrior(5)}
+REAL = ("hmp_sex", "gravier_breast", "golub_leukemia")
+PRIORS = {"golub_leukemia": AutoPrior(5), "dense prior": Dense()}
+# Problems on which only the move that was made for them is left out.
+SPECIAL = {
+    "dense prior": ["nudge"],
+    "30,000 rows": ["its greedy burn-in"],
+}
 
 
 def _switches() -> dict[str, tuple[Any, str, Any]]:
@@ -68,15 +76,15 @@ def moves(data: Path | None, quick: bool) -> pd.DataFrame:
     kinds, found = [*SIMULATED, *(REAL if data else ())], []
     for kind in kinds[: 1 if quick else None]:
         for seed in range(1 if quick else 4):
-            X, y = load(data, kind) if kind in REAL else SIMULATED[kind](seed=seed)
-            chosen = peers.ranker(X, y, prior=REAL.get(kind, "auto"), draws=1, tune=0)
+            X, y = SIMULATED[kind](seed=seed) if kind in SIMULATED else load(data, kind)
+            chosen = peers.ranker(X, y, prior=PRIORS.get(kind, "auto"), draws=1, tune=0)
             fixed = ("dictionary", "prior", "inverse_temperature")
             ranker = GibbsRanker(**{x: getattr(chosen, f"{x}_") for x in fixed}, budget=3)
             settings = replace(Settings.of(ranker), progressbar=False)
             cost = partial(_log_cost, read_as(ranker, X, y), settings)
             whole = np.mean([cost(100 * k + seed) for k in (1, 2, 3)])
-            for name, switch in _switches().items():
-                with mock.patch.object(*switch):
+            for name in SPECIAL.get(kind, switches := _switches()):
+                with mock.patch.object(*switches[name]):
                     found.append((name, kind, cost(seed) - whole))
     table = pd.DataFrame(found, columns=["without", "table", "ratio"])
     return np.exp(table.pivot_table("ratio", "without", "table", sort=False)).round(2)

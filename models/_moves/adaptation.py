@@ -65,7 +65,7 @@ _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
 # The shares of the jumps' ATTEMPTS, when the often included covariates make up none, 45% or all of
 # a typical model.
-_SHARES = np.array([[0.78, 0.11, 0.07, 0.04], [0.27, 0.28, 0.17, 0.28], [0.1, 0.36, 0.24, 0.3]])
+_SHARES = np.array([[0.84, 0.12, 0.04], [0.38, 0.31, 0.31], [0.24, 0.41, 0.35]])
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
 # marginal association with the outcome, and the prior.
 _BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
@@ -198,11 +198,10 @@ class Adaptation:
 
         least = max(_LEAST_FREQUENT, np.sort(inclusion)[:-_MOST_FREQUENT].max(initial=0))
         frequent = (inclusion > least) * (inclusion - _LEAST_FREQUENT)
-        toggle = alone**2 / np.sum(alone**2) + 2 * frequent * (1.1 - inclusion)
         share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
         sd = np.sqrt(np.minimum(informed.variance, 2.0))
         exchanges = make_exchanges(target.design, inclusion + birth, informed.mean, _MOST_FREQUENT)
-        self.set_proposals(share, exchanges, birth, toggle, informed.mean, sd)
+        self.set_proposals(share, exchanges, birth, informed.mean, sd)
 
     def set_proposals(
         self, concentration: float, exchanges: Exchanges, *distributions: np.ndarray

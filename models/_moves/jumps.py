@@ -7,8 +7,6 @@
 - An update, called "nudge" in the sampler statistics, is a random-walk or independence proposal for
   one included block.
 
-Most of the Monte Carlo error lies with a few covariates that enter and leave rarely. Toggles (a
-birth or death of a given covariate) pick mostly from those.
 """
 
 import math
@@ -21,7 +19,6 @@ from .._support.compile import Box, helper, kernel
 from .exchanges import Exchanges
 from .state import MOST_CHANGED, State, Target, discordance_limit, try_blocks
 from .variates import (
-    GOLDEN_STEP,
     Categorical,
     categorical_quantile,
     draw_categorical,
@@ -35,8 +32,8 @@ from .variates import (
 MOVES = ("birth", "death", "exchange", "nudge")
 _BIRTH, _DEATH, _EXCHANGE, _UPDATE, _NOTHING = range(5)
 # The ways to choose a move and its covariates.
-ATTEMPTS = ("birth or death", "nudge", "toggle", "exchange")
-_RESIZE, _UPDATE_ANY, _TOGGLE, _EXCHANGE_ANY = range(4)
+ATTEMPTS = ("birth or death", "nudge", "exchange")
+_RESIZE, _UPDATE_ANY, _EXCHANGE_ANY = range(3)
 # The share of updates that are random-walk steps; the others are independence proposals.
 _RANDOM_WALK_SHARE = 0.6
 
@@ -47,7 +44,6 @@ class Proposals(NamedTuple):
     attempt: Categorical  # picks one of ATTEMPTS
     birth: Categorical  # picks a covariate to add
     log_birth: np.ndarray  # the logs of those probabilities
-    toggle: Categorical  # picks a covariate to toggle
     mean: np.ndarray  # by term; a new block is mean + sd * a draw from the slab
     sd: np.ndarray
     log_sd: np.ndarray
@@ -60,13 +56,12 @@ def make_proposals(
     batch: int,
     exchanges: Exchanges,
     birth: np.ndarray,
-    toggle: np.ndarray,
     mean: np.ndarray,
     sd: np.ndarray,
 ) -> Proposals:
     picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
     batch = min(batch, MOST_CHANGED)
-    return Proposals(*picks, make_categorical(toggle), mean, sd, np.log(sd), batch, exchanges)
+    return Proposals(*picks, mean, sd, np.log(sd), batch, exchanges)
 
 
 @helper
@@ -176,22 +171,18 @@ def _choose_exchange(
 
 @helper
 def _choose(
-    state: State, proposals: Proposals, attempt: int, uniform: float, rng: np.random.Generator
+    state: State, proposals: Proposals, attempt: int, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
     """Pick a move, and list its covariates in `state.changed`.
 
     Returns the move, how many covariates leave, how many change, and the log ratio of the
     probabilities of picking the reverse move and this one.
     """
-    included, changed = state.included, state.changed
     if attempt == _RESIZE:
         return _choose_batch(state, proposals, rng)
     if attempt == _UPDATE_ANY:
-        changed[0] = state.active[draw_index(rng, state.size[0])]
+        state.changed[0] = state.active[draw_index(rng, state.size[0])]
         return (_UPDATE if state.size[0] else _NOTHING), 0, 1, 0.0
-    if attempt == _TOGGLE:
-        j = changed[0] = categorical_quantile(proposals.toggle, uniform)
-        return (_DEATH, 1, 1, 0.0) if included[j] else (_BIRTH, 0, 1, 0.0)
     return _choose_exchange(state, proposals.exchanges, rng)
 
 
@@ -220,12 +211,9 @@ def jump(
 ) -> None:
     """Attempt moves, counting in a row of `counts` for each of MOVES those tried and accepted."""
     (target, state), rng = position.value, generator.value
-    changed, uniform = state.changed, rng.random()
     for _ in range(attempts):
         attempt = draw_categorical(proposals.attempt, rng)
-        if attempt == _TOGGLE:
-            uniform += GOLDEN_STEP - (uniform >= 1 - GOLDEN_STEP)
-        move, leaving, changes, log_ratio = _choose(state, proposals, attempt, uniform, rng)
+        move, leaving, changes, log_ratio = _choose(state, proposals, attempt, rng)
         if move == _NOTHING:
             continue
         log_ratio += _log_prior_ratio(target, state, leaving, changes)
@@ -234,7 +222,7 @@ def jump(
         if move == _EXCHANGE:
             _propose_exchange(target, state, proposals.exchanges)
         elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
-            log_ratio += _propose_random_walk(target, state, proposals, changed[0], rng)
+            log_ratio += _propose_random_walk(target, state, proposals, state.changed[0], rng)
         else:
             log_ratio += _propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)

@@ -11,7 +11,7 @@ from .exchanges import make_exchanges
 from .state import Target
 from .variates import make_categorical
 
-# Toggles and exchanges get half their greatest share of the moves when about this many covariates
+# Updates and exchanges get half their greatest share of the moves when about this many covariates
 # have the largest Monte Carlo errors, and less when more do.
 _FEW_COVARIATES = 30
 _EXCHANGE_CANDIDATES = 300
@@ -33,15 +33,15 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     length = math.exp(np.mean([math.log(x.walk_length) for x in chains]))
     new = replace(chains[0], window=seen.points, walk_length=length)
     odds = np.minimum(seen.inclusion / (1.05 - seen.inclusion), 1) + 1e-9
-    toggle = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
-    concentration = 0.6 / (1 + toggle.sum() / _FEW_COVARIATES)
+    priority = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
+    concentration = 0.6 / (1 + priority.sum() / _FEW_COVARIATES)
     exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
-    new.set_proposals(concentration, exchanges, birth + odds / odds.sum(), toggle, mean, sd)
+    new.set_proposals(concentration, exchanges, birth + odds / odds.sum(), mean, sd)
     if seen.points:
         new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1])
     if surrogate := new.surrogate:
         # A round's acceptance rate is far more precise than one draw's, so it counts as four.
         new.adapt_walk_length(seen.surrogate_acceptance, weight=4)
-        usual, own = np.diff(surrogate.selection.cumulative, prepend=0), toggle[surrogate.members]
+        usual, own = np.diff(surrogate.selection.cumulative, prepend=0), priority[surrogate.members]
         new.surrogate = surrogate._replace(selection=make_categorical(2 * usual + own / own.sum()))
     return replace(new, window=[])

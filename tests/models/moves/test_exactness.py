@@ -171,7 +171,7 @@ def jumps(*attempts):
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
     design, counts = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).design, np.zeros((4, 2), int)
     exchanges = make_exchanges(design, informed, shape[0], 4)
-    proposals = make_proposals(shares, 2, exchanges, informed, 6 - informed, *shape)
+    proposals = make_proposals(shares, 2, exchanges, informed, *shape)
     return lambda position, rng: jump(position.boxed(), proposals, 150, counts, boxed(rng))
 
 
@@ -185,13 +185,12 @@ def slices(position, rng):
     ("attempts", "start", "reaches"),
     [
         (["birth or death"], (0, 0, 0, 0), lambda m: True),
-        (["toggle"], (0, 0, 0, 0), lambda m: True),
         # An exchange only rearranges coefficients, so a nudge has to supply new ones.
         (["exchange", "nudge"], (1, 0, 1, 0), lambda m: sum(m) == 2),
         (["nudge"], (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
         ([], (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
     ],
-    ids=["birth or death", "toggle", "exchange", "nudge", "slice"],
+    ids=["birth or death", "exchange", "nudge", "slice"],
 )
 def test_each_move_alone_is_exact_on_the_models_it_reaches(attempts, start, reaches, df, effort):
     move = jumps(*attempts) if attempts else slices
@@ -296,7 +295,7 @@ def test_jumps_of_many_covariates_at_once_keep_the_prior(effort):
     shares, informed = np.isin(ATTEMPTS, ["birth or death", "exchange"]) * 1.0, np.linspace(1, 2, d)
     mean = np.full(2 * d, 0.2)
     exchanges = make_exchanges(position.target.design, informed, mean, 50)
-    proposals = make_proposals(shares, 8, exchanges, informed, informed, mean, np.ones(2 * d))
+    proposals = make_proposals(shares, 8, exchanges, informed, mean, np.ones(2 * d))
     draws, counts = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((4, 2), int)
     for draw in draws:
         jump(position.boxed(), proposals, 300, counts, boxed(rng))
