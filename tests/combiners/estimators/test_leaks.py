@@ -112,8 +112,10 @@ def test_a_frozen_estimator_that_is_only_better_than_a_weak_member_passes():
 
 @pytest.mark.parametrize("make", [ConsensusRegressor, ConsensusClassifier, ConsensusFeatures])
 def test_mistakes_in_the_input_get_one_warning(make):
-    table = pd.DataFrame({"rate": 5 + X[:300, 0], "day": np.arange(300.0)})
-    y = pd.Series(Y[:300] > 0 if make is ConsensusClassifier else Y[:300])
+    # Each rate and outcome comes on each of four days, so the day is uncorrelated with both.
+    rows, day = np.divmod(np.arange(300), 4)
+    table = pd.DataFrame({"rate": 5 + X[rows, 0], "day": day.astype(float)})
+    y = pd.Series(Y[rows] > 0 if make is ConsensusClassifier else Y[rows])
     model = make(
         CLASSIFIERS[:1] if make is ConsensusClassifier else REGRESSORS[:1], random_state=seed()
     )

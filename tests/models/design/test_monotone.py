@@ -87,8 +87,8 @@ def test_sampling_matches_enumeration(moves, df, effort, monkeypatch):
     )
     monkeypatch.setattr(adaptation, "_suits_full_surrogate", lambda target: moves == "surrogate")
     # Surrogate transitions cannot reach the empty model, so a few jumps stay.
-    work = {"jumps": 3, "transitions": 8} if moves == "surrogate" else {}
-    inclusion, risk = run_chain(problem, effort.draws(125_000 if work else 40_000), **work)
+    work = {"jumps": 8, "transitions": 8} if moves == "surrogate" else {}
+    inclusion, risk = run_chain(problem, effort.draws(160_000 if work else 40_000), **work)
     assert_agree(inclusion, exact[0], within=0.015 * effort.slack)
     assert_agree(risk, exact[1], within=0.002 * effort.slack)
 

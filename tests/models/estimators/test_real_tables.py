@@ -93,7 +93,7 @@ def test_integer_codes_are_categories_and_gaps_carry_signal():
     ranker = fit(X[["site", "d d"]], dictionary="linear", draws=100)
     by_site = pd.Series(ranker.decision_function(X[["site", "d d"]])).groupby(X["site"]).mean()
     assert by_site[30] > by_site[10] > max(by_site[20], by_site[40])
-    assert fit(X[["gaps"]]).score(X[["gaps"]], Y) == 1
+    assert fit(X[["gaps"]]).score(X[["gaps"]], Y) == pytest.approx(1)
 
 
 def test_unseen_values_score_finitely():
@@ -109,7 +109,7 @@ def test_a_separating_column_is_found_in_sorted_rows_under_defaults(n_positive):
     ranker = GibbsRanker(random_state=seed()).fit(X, y)
     assert ranker.inclusion_.idxmax() == "x4"
     assert ranker.inclusion_["x4"] > 0.95
-    assert ranker.score(X, y) == 1
+    assert ranker.score(X, y) == pytest.approx(1)
     assert 0 < ranker.predict_proba(X).min() < ranker.predict_proba(X).max() < 1
 
 
