@@ -11,7 +11,8 @@ from tolerance import chain_mean
 from concordant import GibbsRanker
 from concordant.models import SpikeSlab
 from concordant.models._outcomes.reading import infer_family
-from concordant.models._problem.problem import Choices, build_problem, read_sample
+from concordant.models._problem.problem import Choices, build_problem
+from concordant.models._problem.sample import read_sample
 
 ODD = "é $a_$ <b>/x"
 

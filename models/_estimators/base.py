@@ -27,7 +27,8 @@ from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
 from .._priors.classes import Prior
-from .._problem.problem import Auto, Sample, read_sample
+from .._problem.problem import Auto
+from .._problem.sample import Sample, read_sample
 from .._problem.shapes import Interactions, Monotone
 from .._support.checks import is_auto
 from .analysis import AnalysisMixin

@@ -8,7 +8,7 @@ from .._outcomes.amounts import Amounts
 from .._outcomes.classes import Classes
 from .._outcomes.reading import infer_family
 from .._outcomes.survival import Survival
-from .._problem.problem import Sample, read_sample
+from .._problem.sample import Sample, read_sample
 from .base import Ranker, read_as
 from .binary import GibbsRanker
 from .ordinal import OrdinalRanker

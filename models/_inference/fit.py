@@ -11,7 +11,8 @@ from .._moves.chain import Chain
 from .._outcomes.family import OutcomeFamily
 from .._posterior.diagnosis import Signal
 from .._posterior.posterior import Posterior, PriorInclusion
-from .._problem.problem import Problem, Sample, build_problem
+from .._problem.problem import Problem, build_problem
+from .._problem.sample import Sample
 from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._risk.smoothing import null_standard_error

@@ -10,8 +10,9 @@ from sklearn.model_selection import check_cv
 from concordant._clusters import assign_folds
 
 from .._outcomes.family import OutcomeFamily
-from .._problem.problem import Sample
-from .._risk.outcome import Response, join_small_strata
+from .._problem.sample import Sample
+from .._risk.blocks import join_small_strata
+from .._risk.outcome import Response
 from .._support.checks import check_count
 from .._support.parallel import Jobs
 
@@ -30,14 +31,19 @@ type FoldScorer = Callable[[Fold], np.ndarray]
 
 def most_folds(response: Response, wanted: int) -> int:
     """Return `wanted`, or the number of clusters and matched sets if there are fewer."""
-    return min(wanted, np.unique(join_small_strata(response, wanted)).size)
+    return min(
+        wanted, np.unique(join_small_strata(response.cluster, response.stratum, wanted)).size
+    )
 
 
 def make_folds(
     family: OutcomeFamily, response: Response, n_folds: int, rng: np.random.Generator
 ) -> list[Fold]:
     """Return shuffled, stratified folds. A cluster stays whole, and so does a matched set."""
-    clusters, labels = join_small_strata(response, n_folds), family.fold_labels(response)
+    clusters, labels = (
+        join_small_strata(response.cluster, response.stratum, n_folds),
+        family.fold_labels(response),
+    )
     fold = assign_folds(clusters, labels, n_folds, rng)
     return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
 

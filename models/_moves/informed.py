@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._design.score import additive_score, term_products
-from .._risk.smoothing import contrast, smoothed_derivatives
+from .._risk.outcome import contrast
+from .._risk.smoothing import smoothed_derivatives
 from .state import Target
 
 

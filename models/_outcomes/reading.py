@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from concordant._clusters import find_clusters
+from concordant._clusters import find_copies
 from concordant._containers import as_array
 from concordant._target import is_survival
 from concordant._vectors import read_strata, read_weights
@@ -56,6 +56,12 @@ def read_response(
 
 
 def with_clusters(response: Response, values: np.ndarray, groups: np.ndarray | None) -> Response:
-    """Mark the rows of a group, and the copies of a row, as one cluster."""
-    outcome = np.column_stack([response.value, response.censored])
-    return replace(response, cluster=find_clusters(values, outcome, groups))
+    """Mark the copies of each row. The clusters are the groups or, without any, the copies."""
+    copies = find_copies(values, np.column_stack([response.value, response.censored]), groups)
+    if groups is not None and not np.ptp(groups):
+        raise ValueError(
+            "groups has the same label in every row, so no two rows would be independent. If they "
+            "are, as patients of one hospital are, leave groups out."
+        )
+    cluster = copies if groups is None else np.unique(groups, return_inverse=True)[1]
+    return replace(response, cluster=cluster, original=copies)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._risk.blocks import thin
 from .._risk.outcome import Response
 from .posterior import Posterior
 
@@ -47,7 +48,7 @@ def correlations(
     For levels in no order, and for an effect that lies in missing cells, the mean effect is used.
     """
     likeliest = np.argsort(-posterior.draws.inclusion, kind="stable")[:_MOST_CANDIDATES]
-    rows = np.arange(0, len(response), -(-len(response) // _MOST_ROWS))
+    rows = thin(response, _MOST_ROWS)
     in_design = np.searchsorted(columns, posterior.basis.columns)
     values = np.zeros((rows.size, likeliest.size))
     for value, j in zip(values.T, likeliest.tolist(), strict=True):

@@ -13,6 +13,7 @@ from concordant._containers import as_table, column_labels
 from concordant._table import ReadTable
 from concordant._text import quote
 
+from .._risk.blocks import thin
 from .._risk.outcome import Response
 from .._support.arrays import ranges
 from .draws import Draws, Run
@@ -56,7 +57,7 @@ class Projection:
     def __init__(
         self, posterior: Posterior, values: np.ndarray, response: Response, forced: set, most: int
     ) -> None:
-        rows = np.arange(0, len(response), -(-len(response) // _MOST_ROWS))
+        rows = thin(response, _MOST_ROWS)
         self.posterior, response = posterior, response.take(rows)
         blocks = posterior.row_blocks(posterior.pick(values[rows]), len(posterior.basis))
         self.effects = np.vstack([posterior.contributions(block) for block in blocks])

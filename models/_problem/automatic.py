@@ -113,13 +113,10 @@ def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float
         # The mean and the standard deviation of the change in discordance when the noise is added.
         mean = scale**2 / 2 * max(slopes.curvature.sum(), 0)
         # Noise may also differ from row to row within a cluster, and the worse case counts.
-        worst = max(
-            variance(slopes.gradient, x) for x in (response.cluster, np.arange(len(response)))
-        )
+        worst = max(variance(slopes.gradient, x) for x in (response.cluster, response.original))
         sd = scale * np.sqrt(worst + 1e-300)
         costs.append(largest_sensitivity(mean / sd, bound) / sd)
-    # One cluster in all gives no evidence.
-    return _rounded(min(costs) / outcome.risk_per_pair) if n > 1 else 0.0
+    return _rounded(min(costs) / outcome.risk_per_pair)
 
 
 def largest_sensitivity(mean: float, bound: float) -> float:

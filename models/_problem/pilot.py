@@ -13,8 +13,8 @@ from scipy.linalg import solve
 from scipy.special import softmax
 
 from .._design.score import Design, dense_terms, term_products
-from .._risk.outcome import Response, join_small_strata
-from .._risk.smoothing import contrast
+from .._risk.blocks import join_small_strata
+from .._risk.outcome import Response, contrast
 from .._support.arrays import ranges
 
 # These bound the work. A few hundred weak effects rank as well as any more would.
@@ -91,12 +91,12 @@ def _score_fold(
     scalings: np.ndarray,
     hashes: np.ndarray,
     forced: np.ndarray,
-    strata: Response | None,
+    response: Response,
 ) -> np.ndarray:
     """Return the scores of the rows `test`, by row of `scalings` and by size.
 
     Of covariates that are equally strong, as sparse ones often are, the lower hash goes first.
-    Given `strata`, the terms are centred within each, since only differences within one matter.
+    The terms are centred within each stratum, since only differences within one matter.
     """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, direction = target[train] - share @ target[train], np.zeros(weight.size)
@@ -107,7 +107,9 @@ def _score_fold(
 
     def terms_on(rows: np.ndarray) -> np.ndarray:
         terms = dense_terms(design, best, rows)
-        return terms if strata is None else strata.take(rows).centre(terms.T).T.astype(np.float32)
+        if not np.ptp(response.stratum):
+            return terms
+        return response.take(rows).centre(terms.T).T.astype(np.float32)
 
     terms, own = terms_on(train), ranges(design.start[best], widths[best])
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
@@ -134,22 +136,21 @@ def _cross_validate(
     """Return every model's held-out scores, of unit variance, and its log likelihood."""
     direction, weight = contrast(response.outcome), response.effective_weight
     # Centring ties the rows of a small stratum to each other, so the folds must keep them whole.
-    joined = join_small_strata(response, _FOLDS)
-    strata = response if np.ptp(response.stratum) and np.unique(joined).size >= _FOLDS else None
-    cluster = _order_clusters(design, response.cluster if strata is None else joined, direction)
+    cluster = _order_clusters(design, response.cluster, direction)
+    cluster = join_small_strata(cluster, response.stratum, _FOLDS)
     target = direction / weight
     n_clusters, shuffle = cluster.max() + 1, np.random.default_rng(0).permutation
     hashes = _hashes(design, cluster)
-    repeats = min(-(-_HELD_OUT // n_clusters), _MOST_REPEATS) * (n_clusters > 1)
-    scores = np.zeros((max(repeats, 1), len(scalings), sizes.size, cluster.size))
-    for repeat in scores[:repeats]:
+    repeats = min(-(-_HELD_OUT // n_clusters), _MOST_REPEATS)
+    scores = np.zeros((repeats, len(scalings), sizes.size, cluster.size))
+    for repeat in scores:
         place = shuffle(n_clusters)[cluster]
         by_place = np.argsort(place, kind="stable")
         for fold in range(min(_FOLDS, n_clusters)):
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
             repeat[..., test] = _score_fold(
-                design, train, test, target, weight, sizes, scalings, hashes, forced, strata
+                design, train, test, target, weight, sizes, scalings, hashes, forced, response
             )
     share = weight / weight.sum()
     scores = _standardise(scores, share)

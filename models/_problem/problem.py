@@ -1,25 +1,21 @@
 """From a user's table and choices to the arrays of a Gibbs posterior."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from concordant._cautions import warn_if_misaligned
-from concordant._clusters import read_groups
 from concordant._limits import require_memory
-from concordant._table import ReadTable, Schema, table_shape, take_rows
+from concordant._table import Schema
 
 from .._design.basis import Basis
-from .._design.build import build_design, design_bytes, design_of
+from .._design.build import build_design, design_of
 from .._design.cells import Pair
 from .._design.dictionaries import (
     Dictionary,
     DictionaryLike,
     Functions,
-    count_terms,
     resolve_dictionary,
 )
 from .._design.monotone import constrain
@@ -27,7 +23,6 @@ from .._design.pairs import Additive
 from .._design.score import Design
 from .._moves.state import Target
 from .._outcomes.family import OutcomeFamily
-from .._outcomes.reading import read_response, with_clusters
 from .._priors.classes import AutoPrior, Dense, Prior
 from .._priors.law import ModelLaw, find_columns, model_law
 from .._risk.outcome import Response
@@ -43,6 +38,7 @@ from .automatic import (
     choose_temperature,
 )
 from .pilot import Pilot, run_pilot
+from .sample import Sample, comparable_values
 from .screen import pair_weight, screen
 from .shapes import (
     Interactions,
@@ -81,22 +77,6 @@ class Choices:
             )
         if not is_auto(self.inverse_temperature):
             check_number("inverse_temperature, unless 'auto',", self.inverse_temperature, zero=True)
-
-
-class Sample(NamedTuple):
-    """A user's rows, read once, so that any part of them can be fitted."""
-
-    table: ReadTable
-    family: OutcomeFamily
-    response: Response
-    rows: np.ndarray  # their positions in the user's table
-    n_given: int  # the rows of that table, some of which may have had no weight
-
-    def take(self, rows: np.ndarray) -> "Sample":
-        response = self.family.refine(self.response.take(rows))
-        return self._replace(
-            table=take_rows(self.table, rows), response=response, rows=self.rows[rows]
-        )
 
 
 @dataclass(frozen=True)
@@ -162,43 +142,6 @@ class Problem:
             response=self.response.take(rows),
             design=self.design.take(rows),
         )
-
-
-def read_sample(
-    X: Any,
-    y: Any,
-    learn_family: Callable[[Any, int], OutcomeFamily],
-    dictionary: DictionaryLike = "auto",
-    *,
-    groups: Any = None,
-    sample_weight: Any = None,
-    strata: Any = None,
-) -> Sample:
-    """Read what a user passes to `fit`. A table that is too large is refused from its shape."""
-    (n, d), functions = table_shape(X), resolve_dictionary(dictionary)
-    job = f"Ranking {n} rows of {d} columns with {count_terms(functions)} terms each"
-    require_memory(design_bytes(n, d, functions), job)
-    table = ReadTable.of(X)
-    family = learn_family(y, n)
-    response, rows = read_response(family, y, n, sample_weight, strata)
-    labels = None if groups is None else read_groups(groups, n)[rows]
-    warn_if_misaligned(
-        X, y=y, groups=groups, sample_weight=sample_weight, strata=strata, stacklevel=4
-    )
-    if rows.size < n:
-        table = take_rows(table, rows)
-    return Sample(table, family, with_clusters(response, table.values, labels), rows, n)
-
-
-def comparable_values(sample: Sample) -> np.ndarray:
-    """The table, with the columns emptied that vary only between strata, which no pair tests."""
-    values, stratum = sample.table.values, sample.response.stratum
-    _, first, own = np.unique(stratum, return_index=True, return_inverse=True)
-    if first.size == 1:
-        return values
-    leader = values[first[own]]
-    same = (values == leader) | (np.isnan(values) & np.isnan(leader))
-    return np.where(same.all(axis=0), np.nan, values)
 
 
 @interruptible()

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 
 from .._design.pairs import Additive, Side
 from .._design.score import Design, dense_terms, term_products
-from .._risk.outcome import Response
-from .._risk.smoothing import contrast, smoothed_derivatives
+from .._risk.outcome import Response, contrast
+from .._risk.smoothing import smoothed_derivatives
 
 # These bound the work: the terms of the additive fit, and the factors whose products are tried.
 _MOST_TERMS, _MOST_FACTORS, _ROWS_AT_ONCE = 600, 1000, 4096

@@ -10,7 +10,8 @@ from pytensor.tensor import TensorVariable
 from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_family
 from .._priors.classes import Prior
-from .._problem.problem import Auto, Choices, Problem, build_problem, read_sample
+from .._problem.problem import Auto, Choices, Problem, build_problem
+from .._problem.sample import read_sample
 from .._problem.shapes import Interactions, Monotone
 from .distributions import Selection, Slab
 from .ops import AdditiveScore, as_input, risk_of

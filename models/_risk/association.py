@@ -13,8 +13,7 @@ from scipy.sparse import csr_array
 from scipy.stats import chi2
 
 from .count import discordance
-from .outcome import Response
-from .smoothing import contrast
+from .outcome import Response, contrast
 
 _CELLS_AT_ONCE = 2**18
 

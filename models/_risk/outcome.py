@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from concordant._clusters import effective_weights, join_clusters
+from concordant._clusters import effective_weights
 
 
 class Outcome(NamedTuple):
@@ -30,6 +30,28 @@ class Outcome(NamedTuple):
     risk_per_pair: float  # L_n is this times the discordance
 
 
+def net_pairs(outcome: Outcome) -> np.ndarray:
+    """For each row, the weight of the pairs that it should win, less those it should lose."""
+    first, sizes = outcome.strata[:-1], np.diff(outcome.strata)
+    opens = np.r_[True, np.diff(outcome.level) != 0]
+    opens[first] = True
+    block = np.cumsum(opens) - 1
+    lead, trail = (np.r_[0, np.bincount(block, x).cumsum()] for x in (outcome.lead, outcome.trail))
+    above = lead[block] - np.repeat(lead[block[first]], sizes)
+    below = np.repeat(trail[block[first + sizes - 1] + 1], sizes) - trail[block + 1]
+    return outcome.lead * below - outcome.trail * above
+
+
+def contrast(outcome: Outcome) -> np.ndarray:
+    """Return `net_pairs`, scaled to length one.
+
+    This is the direction of steepest descent of the smoothed risk at a constant score. For two
+    classes it is the centred label, and for times Gehan's score.
+    """
+    net = net_pairs(outcome)
+    return net / (np.linalg.norm(net) or 1.0)
+
+
 @dataclass(frozen=True)
 class Response:
     """What is known of each row's outcome, in the order of the user's table."""
@@ -40,6 +62,7 @@ class Response:
     emphasis: np.ndarray  # a further weight of the pairs in which the row is the higher
     stratum: np.ndarray  # rows are compared only within one
     cluster: np.ndarray  # rows of different clusters are independent
+    original: np.ndarray  # only the copies of a row share one; they lie in one cluster
 
     @classmethod
     def of(cls, value: np.ndarray, **known: np.ndarray | None) -> Self:
@@ -51,6 +74,7 @@ class Response:
             "emphasis": np.ones(n),
             "stratum": np.zeros(n, dtype=np.intp),
             "cluster": np.arange(n),
+            "original": np.arange(n),
         }
         given = {name: x for name, x in known.items() if x is not None}
         return cls(np.asarray(value, dtype=np.float64), **usual | given)
@@ -67,8 +91,22 @@ class Response:
 
     @cached_property
     def effective_weight(self) -> np.ndarray:
-        """The weights, scaled to add up to the effective number of independent rows."""
-        return effective_weights(self.weight, self.cluster)
+        """The weights, scaled to add up to the effective number of independent rows.
+
+        Copies count once. Larger clusters divide that number by the design effect of the outcome,
+        so a cluster counts as one row only if its rows have the same outcome.
+        """
+        least, most = (effective_weights(self.weight, x) for x in (self.cluster, self.original))
+        count = np.unique(self.cluster).size
+        if count == np.unique(self.original).size:
+            return most
+        net = net_pairs(self.outcome)
+        between, within = (
+            np.sum(np.bincount(x[self.order], net) ** 2) for x in (self.cluster, self.original)
+        )
+        if count == 1 or not within:
+            return least
+        return np.maximum(most / max(between / within * count / (count - 1), 1), least)
 
     def centre(self, columns: np.ndarray) -> np.ndarray:
         """Subtract from each column its weighted mean in each stratum."""
@@ -108,13 +146,3 @@ class Response:
             n_pairs=float(lead @ later),
             risk_per_pair=2 / ordered_pairs if ordered_pairs > 0 else 0.0,
         )
-
-
-def join_small_strata(response: Response, n_folds: int) -> np.ndarray:
-    """Return the clusters, merged within each stratum that is too small to give each fold pairs."""
-    sizes = np.bincount(response.stratum)
-    small = (sizes < 4 * n_folds) & (np.count_nonzero(sizes) >= n_folds)
-    if not small[response.stratum].any():
-        return response.cluster
-    own = np.where(small[response.stratum], response.stratum, sizes.size + np.arange(len(response)))
-    return join_clusters(own, response.cluster)

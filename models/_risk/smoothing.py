@@ -93,16 +93,6 @@ def smoothed_derivatives(
     return Derivatives(gradient / cell, curvature / cell**2, density / cell)
 
 
-def contrast(outcome: Outcome) -> np.ndarray:
-    """For each row, the number of rows that it should outscore less the number that should beat it.
-
-    This is the direction of steepest descent of the smoothed risk at a constant score. It is scaled
-    to length one. For two classes it is the centred label, and for times Gehan's score.
-    """
-    net = -smoothed_derivatives(outcome, np.zeros(outcome.level.size), 1.0).gradient
-    return net / (np.linalg.norm(net) or 1.0)
-
-
 def null_standard_error(response: Response, score: np.ndarray) -> float:
     """Return the standard error of a score's concordance, if it has nothing to do with y."""
     rows, outcome = response.take(response.order), response.outcome

@@ -18,7 +18,7 @@ from .._estimators.base import Ranker, fitted_copy
 from .._estimators.choice import read_for
 from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
-from .._problem.problem import Sample
+from .._problem.sample import Sample
 from .._risk.count import concordance
 from .._support.arrays import log_choose
 from .._support.checks import as_generator, check_number, is_auto

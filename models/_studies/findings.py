@@ -14,7 +14,7 @@ from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
 from .._priors.classes import AutoPrior, Prior
 from .._problem.automatic import sparse_dictionary, sparse_size
-from .._problem.problem import Sample, comparable_values
+from .._problem.sample import Sample, comparable_values
 from .._support.checks import check_number, is_auto
 from .._support.threads import one_blas_thread
 from .markers import marker_table

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from .._posterior.posterior import Posterior
-from .._problem.problem import Sample
+from .._problem.sample import Sample
 from .._risk.association import RankTest
 
 # A finding explains a marker if adjusting for it leaves at most this share of the association.

@@ -27,7 +27,7 @@ from .._posterior import cases, effects, storage
 from .._posterior.credible_sets import Correlations
 from .._posterior.posterior import Posterior
 from .._posterior.projection import PanelPosterior
-from .._problem.problem import Sample
+from .._problem.sample import Sample
 from .._support.checks import as_generator, check_count
 from .._support.parallel import run_jobs
 from .._support.threads import one_blas_thread

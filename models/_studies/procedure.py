@@ -15,7 +15,7 @@ from .._inference.fit import Fit, fit_posterior
 from .._inference.folds import Fold
 from .._inference.settings import Settings
 from .._posterior.projection import Projection
-from .._problem.problem import Sample
+from .._problem.sample import Sample
 from .._support.threads import one_blas_thread
 
 # The shapes of single effects, which a panel is made of, take this many times the draws of a score.

@@ -17,7 +17,8 @@ from .._inference.evidence import log_evidence
 from .._inference.fit import fit_posterior
 from .._inference.folds import cross_validate, read_folds, with_seeds
 from .._inference.settings import Settings
-from .._problem.problem import Sample, build_problem
+from .._problem.problem import build_problem
+from .._problem.sample import Sample
 from .._risk.count import concordance
 from .._support.checks import as_generator, is_auto
 from .._support.parallel import run_jobs

@@ -4,8 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from .._risk.blocks import join_small_strata
 from .._risk.count import concordance
-from .._risk.outcome import Response, join_small_strata
+from .._risk.outcome import Response
 from .._risk.smoothing import null_standard_error
 from .._support.intervals import wilson
 
@@ -21,7 +22,7 @@ class Jackknife(NamedTuple):
 
     @classmethod
     def of(cls, response: Response, scores: np.ndarray) -> Self:
-        clusters = np.unique(join_small_strata(response, 2), return_inverse=True)[1]
+        clusters = join_small_strata(response.cluster, response.stratum, 2)
         blocks = np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % _MOST_BLOCKS
         values = np.array([concordance(response, score) for score in scores])
         without = np.tile(values[:, None], blocks.max() + 1)

@@ -18,7 +18,7 @@ from .._estimators.base import Ranker, read_as
 from .._inference.folds import Fold, cross_validate, make_folds, most_folds, with_seeds
 from .._inference.settings import Settings
 from .._outcomes.family import OutcomeFamily
-from .._problem.problem import Sample
+from .._problem.sample import Sample
 from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count

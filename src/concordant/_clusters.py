@@ -13,7 +13,15 @@ _FEWEST_DISTINCT = 20
 
 
 def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
-    """Return each row's cluster: rows of one group form a cluster, and so do the copies of a row.
+    """Return each row's cluster: its group or, if there are no groups, the copies of that row.
+
+    The parameters and the result are those of `find_copies`.
+    """
+    return find_copies(values, outcome) if groups is None else read_groups(groups, len(values))
+
+
+def find_copies(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
+    """Return codes that only the copies of a row share.
 
     Equal rows are not copies where the table is so discrete that independent rows coincide. The
     partition depends on the order of neither rows nor columns.
@@ -25,16 +33,17 @@ def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -
     outcome : ndarray of shape (n_rows,) or (n_rows, k)
         The outcome as numbers.
     groups : array-like of shape (n_rows,), optional
-        Labels of any type. Groups that hold copies of one row are joined.
+        Labels of any type. Rows of different groups are never copies.
 
     Returns
     -------
     ndarray of int, shape (n_rows,)
         Codes 0, 1, ... in order of first appearance.
     """
-    labels = None if groups is None else read_groups(groups, len(values))
     copies = _find_copies(values, np.reshape(outcome, (len(values), -1)))
-    return copies if labels is None else join_clusters(labels, copies)
+    if groups is None:
+        return copies
+    return _codes(zip(copies.tolist(), read_groups(groups, len(values)).tolist(), strict=True))
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:

@@ -17,7 +17,8 @@ from concordant.models import Dense, SpikeSlab
 from concordant.models._inference.fit import _score_fold
 from concordant.models._inference.folds import Fold
 from concordant.models._outcomes.reading import infer_family
-from concordant.models._problem.problem import Choices, build_problem, read_sample
+from concordant.models._problem.problem import Choices, build_problem
+from concordant.models._problem.sample import read_sample
 
 
 def problem_of(X, y, groups=None, **choices):
