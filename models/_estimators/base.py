@@ -22,7 +22,7 @@ from .._inference.settings import Settings
 from .._outcomes.family import OutcomeFamily
 from .._posterior import storage
 from .._posterior.credible_sets import Correlations, correlations
-from .._posterior.diagnosis import Diagnosis
+from .._posterior.diagnosis import UNMEASURED, Diagnosis
 from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
@@ -108,7 +108,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
         sample = read_as(self, X, y, wrapped=True, **rows)
         self._set_fit(fit_posterior(sample, Settings.of(self)))
-        warn_unless_converged(self)
+        warn_of_problems(self)
         return self
 
     @atomic_fit
@@ -247,7 +247,11 @@ def fitted_copy[R: Ranker](ranker: R, fit: Fit) -> R:
     return copy
 
 
-def warn_unless_converged(ranker: Ranker) -> None:
+def warn_of_problems(ranker: Ranker) -> None:
+    """Say what the user of a new fit must know, even without calling `diagnose`."""
+    if (signal := ranker._posterior.signal) and not signal.measured:
+        message = f"{UNMEASURED} So every row's prediction is the average outcome."
+        warnings.warn(message, UserWarning, stacklevel=3)
     if is_auto(ranker.draws) and not (diagnosis := ranker.diagnose()).converged:
         message = f"The sampling budget, or the memory, is spent. {diagnosis}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -1,11 +1,10 @@
 """The ranker of two classes, as a scikit-learn classifier."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
@@ -117,6 +116,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
 
     pos_label: Any = None
 
+    __metadata_request__predict_proba: ClassVar = {"strata": True}
     _kind = "GibbsRanker"
     # The AUC, in place of the mixin's accuracy.
     score = Ranker.score
@@ -160,21 +160,22 @@ class GibbsRanker(ClassifierMixin, Ranker):
         """
         return self.score_samples(X) * self._family.sign
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, strata: Any = None) -> np.ndarray:
         """Return class probabilities, calibrated on held-out scores of the training rows.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
             The rows to predict.
+        strata : array-like of shape (n_rows,), default=None
+            As in `predict`.
 
         Returns
         -------
-        ndarray of shape (n_rows, 2)
+        ndarray of shape (n_rows, n_classes)
             In the order of `classes_`.
         """
-        log_odds = self._fitted().family.curve(self.score_samples(X)) * self._family.sign
-        return expit(np.column_stack([-log_odds, log_odds]))
+        return self._fitted().family.probabilities(*self._score_and_strata(X, strata))
 
     def roc(
         self, X: Any, y: Any, *, ci_prob: float = 0.9, n_draws: int | None = 1000

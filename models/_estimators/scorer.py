@@ -1,5 +1,6 @@
 """What the rankers and `Panel` share: scoring new rows from a `Posterior`."""
 
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,13 +9,21 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
+from concordant._vectors import name_strata
 
+from .._outcomes.calibration import Strata
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response
 from .._posterior.posterior import Posterior
 from .._posterior.scorecard import Scorecard, scorecard
 from .._risk.count import concordance
 from .._risk.outcome import Response
+
+_STRATA_IGNORED = (
+    "This score ignores the strata: the fit compared rows only within them, but score got none. "
+    "Pass strata to score; one label for all rows compares them all. In scikit-learn's searches "
+    "and cross-validations, first call sklearn.set_config(enable_metadata_routing=True)."
+)
 
 
 class Scorer(BaseEstimator):
@@ -23,11 +32,13 @@ class Scorer(BaseEstimator):
     # Leaving these out would give a wrong answer, so a router passes them on unasked.
     __metadata_request__fit: ClassVar = {"groups": True, "strata": True}
     __metadata_request__score: ClassVar = {"strata": True}
+    __metadata_request__predict: ClassVar = {"strata": True}
     _family: OutcomeFamily
 
     def _set_posterior(self, posterior: Posterior) -> None:
         self._posterior, self._family = posterior, posterior.family
         posterior.schema.describe(self)
+        self.__dict__.pop("classes_", None)
         self.__dict__.update(posterior.family.attributes)
 
     def _fitted(self) -> Posterior:
@@ -65,22 +76,36 @@ class Scorer(BaseEstimator):
         posterior = self._fitted()
         return posterior.score(posterior.read(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, strata: Any = None) -> np.ndarray:
         """Predict each row's outcome from its score.
 
         Parameters
         ----------
         X : DataFrame or array-like of shape (n_rows, n_columns)
             The rows to predict.
+        strata : array-like of shape (n_rows,), default=None
+            The rows' strata, labelled as in `fit`. Each then gets its own baseline. One that was
+            small or absent in `fit`, or is missing, gets the average.
 
         Returns
         -------
         ndarray of shape (n_rows,)
             For two classes, the likelier label. For amounts, the mean outcome, within the training
-            range; if `y` declared its grades, the grade nearest to that mean. For survival times,
-            `score_samples`, as scikit-survival expects.
+            range; if `y` declared its grades, the one that occurs nearest to that mean. For
+            survival times, `score_samples`, as scikit-survival expects.
         """
-        return self._fitted().family.predict(self.score_samples(X))
+        return self._fitted().family.predict(*self._score_and_strata(X, strata))
+
+    def _score_and_strata(self, X: Any, strata: Any) -> tuple[np.ndarray, Strata]:
+        score = self.score_samples(X)
+        if strata is None:
+            return score, None
+        if not self._family.fitted.n_strata:
+            raise ValueError(
+                "strata was given, but this fit has no baselines of strata. Pass strata to fit too."
+            )
+        warn_if_misaligned(X, strata=strata, stacklevel=3)
+        return score, name_strata(strata, score.size)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, strata: Any = None) -> float:
         """Return the share of comparable pairs in the right order: the AUC, or Harrell's C.
@@ -102,6 +127,9 @@ class Scorer(BaseEstimator):
             The concordance. A tie in the scores counts one half.
         """
         response, score = self._scored(X, y, sample_weight, strata)
+        calibration = self._family.calibration
+        if strata is None and calibration and calibration.n_strata > 1:
+            warnings.warn(_STRATA_IGNORED, UserWarning, stacklevel=2)
         if strata is None and (labels := self._family.fixed_labels(response)) is not None:
             # scikit-learn's count spares a loaded ranker from compiling ours.
             return float(roc_auc_score(labels, score, sample_weight=response.weight))

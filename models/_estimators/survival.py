@@ -72,11 +72,11 @@ class SurvivalRanker(Ranker):
     def _learn_family(self, y: Any, n_rows: int, wrapped: bool) -> Survival:
         return Survival(self.pair_weights)
 
-    def predict_survival(self, X: Any, times: Any) -> pd.DataFrame:
+    def predict_survival(self, X: Any, times: Any, strata: Any = None) -> pd.DataFrame:
         """Return each row's probability of having no event up to and at each time.
 
         Hazards are taken to be proportional, by a curve in the score that is calibrated on
-        held-out scores of the training rows.
+        held-out scores of the training rows. If those clearly contradict that, it warns.
 
         Parameters
         ----------
@@ -85,18 +85,20 @@ class SurvivalRanker(Ranker):
         times : float or array-like
             In the unit of the training times; durations are read as days. Past the last training
             time nothing is known, so the probability stays at its last value, with a warning.
+        strata : array-like of shape (n_rows,), default=None
+            As in `predict`.
 
         Returns
         -------
         DataFrame
             A row a case and a column a time.
         """
-        score, labels = self.score_samples(X), pd.Index(np.atleast_1d(times), name="time")
-        at, last = read_times(labels.to_numpy(), "times"), self._family.times[-1]
-        if (at > last).any():
-            message = f"No training row was followed past {last:g}, so the probabilities"
-            warnings.warn(f"{message} at later times are too high.", UserWarning, stacklevel=2)
-        return pd.DataFrame(self._family.survival(score, at), index=row_index(X), columns=labels)
+        score, names = self._score_and_strata(X, strata)
+        labels = pd.Index(np.atleast_1d(times), name="time")
+        at = read_times(labels.to_numpy(), "times")
+        for caution in self._family.cautions_for(score.size, at, names):
+            warnings.warn(caution, UserWarning, stacklevel=2)
+        return pd.DataFrame(self._family.survival(score, at, names), row_index(X), labels)
 
     def kaplan_meier(self, X: Any, y: Any, n_groups: int = 3) -> pd.DataFrame:
         """Split rows into equal groups by their score, and return each group's survival curve.

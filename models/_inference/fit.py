@@ -1,6 +1,7 @@
 """`fit_posterior`, the one way from a sample and settings to a posterior."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,20 +9,17 @@ import numpy as np
 
 from .._design.score import additive_score
 from .._moves.chain import Chain
-from .._outcomes.family import OutcomeFamily
 from .._posterior.diagnosis import Signal
 from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, build_problem
 from .._problem.sample import Sample
-from .._risk.count import concordance
-from .._risk.outcome import Response
-from .._risk.smoothing import null_standard_error
 from .._support.arrays import ranges
 from .._support.checks import as_generator
 from .._support.compile import interruptible
 from .._support.parallel import ThreadPool, thread_pool
 from .._support.threads import count_threads, one_blas_thread
-from .folds import Fold, cross_validate, make_folds, most_folds, with_seeds
+from .folds import Fold, cross_validate, make_folds, with_seeds
+from .held_out import HeldOut
 from .rounds import sample_chains
 from .settings import Settings
 
@@ -45,59 +43,65 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
     Without `calibrate`, only the order of the scores means anything.
     """
     for_chains, for_folds = as_generator(settings.random_state).spawn(2)
-    problem, family, signal = build_problem(sample, settings), sample.family, None
+    problem = build_problem(sample, settings)
     with thread_pool(count_threads(settings.n_jobs, settings.chains), settings.progressbar) as pool:
         run = sample_chains(problem, settings, pool, for_chains)
-        if calibrate:
-            held = _held_out_scores(problem, len(run.draws), pool, for_folds)
-            family, signal = calibrated(family, problem.response, held)
-            signal = signal._replace(
-                only_forced=bool(problem.signal == 0 and problem.law.forced.any())
-            )
+        held = _hold_out(problem, len(run.draws), pool, for_folds) if calibrate else None
     draws, kept = run.draws.scaled(problem.scales).compact()
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
     inclusion[problem.basis.columns] = problem.law.inclusion
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
     posterior = Posterior(
         schema=problem.schema,
-        family=family,
+        family=sample.family,
         inverse_temperature=problem.inverse_temperature,
         basis=problem.basis.select(kept),
         run=run._replace(draws=draws),
-        signal=signal,
+        signal=None,
         pairs=problem.pairs,
         prior=PriorInclusion(inclusion, forced),
     )
-    return Fit(problem, posterior)
+    return Fit(problem, calibrated(posterior, problem, held) if calibrate else posterior)
 
 
-def calibrated(
-    family: OutcomeFamily, response: Response, score: np.ndarray
-) -> tuple[OutcomeFamily, Signal]:
-    """Calibrate a family on held-out scores, and say how well those rank."""
-    signal = Signal(concordance(response, score), null_standard_error(response, score))
-    return family.calibrated(score, response, signal.shrinkage), signal
+def calibrated[P: Posterior](posterior: P, problem: Problem, held: HeldOut | None) -> P:
+    """Calibrate a posterior's score on held-out scores of the problem's rows, if there are any."""
+    family, response, design = problem.family, problem.response, problem.design
+    used = np.isin(problem.basis.columns, posterior.basis.columns)
+    mean = np.zeros(design.start[-1])
+    mean[np.repeat(used, np.diff(design.start))] = posterior.mean
+    score = additive_score(design, used.astype(np.int8), mean)
+    score -= score.mean()
+    if held is None:
+        family = family.calibrated(score, response, 0.0)
+        return replace(posterior, family=family, signal=Signal(np.nan, 0.0))
+    only_forced = bool(problem.signal == 0 and problem.law.forced.any())
+    signal = held.signal(response)._replace(only_forced=only_forced)
+    score = held.on_scale_of(score, response.stratum)
+    family = family.calibrated(score, response, signal.shrinkage)
+    family = family.checked(score, response, design.codes, problem.names)
+    return replace(posterior, family=family, signal=signal)
 
 
-def _held_out_scores(
+def _hold_out(
     problem: Problem, most_draws: int, pool: ThreadPool, rng: np.random.Generator
-) -> np.ndarray:
-    """Return cross-validated scores in the design's order; zeros if the rows cannot be split.
+) -> HeldOut | None:
+    """Cross-validate the problem's rows, unless they cannot be split.
 
     With far more covariates than rows, training scores separate the rows whatever the truth. Only
     held-out ones can say how good the score is, and what it predicts.
     """
-    if (n_folds := most_folds(problem.response, _FOLDS)) < 2:
-        return np.zeros(len(problem.response))
-    folds = make_folds(problem.family, problem.response, n_folds, rng)
+    if not (folds := make_folds(problem.family, problem.response, _FOLDS, rng)):
+        return None
     scorer = partial(_score_fold, problem, most_draws, partial(pool.report, 0))
-    return cross_validate([(scorer, with_seeds(folds, rng.spawn(n_folds)))], pool.run)[0].pooled
+    task = scorer, with_seeds(folds, rng.spawn(len(folds)))
+    return HeldOut.of(folds, cross_validate([task], pool.run)[0])
 
 
 def _score_fold(
     problem: Problem, most_draws: int, callback: Callable[[], Any], fold: Fold
 ) -> np.ndarray:
-    """Return the test rows' posterior-mean scores, centred on the training rows.
+    """Return every row's posterior-mean score, given the fold's training rows.
 
     The dictionary, prior and lambda are not chosen again. A mean score converges long before
     inclusion probabilities do, so one short chain is enough.
@@ -114,5 +118,4 @@ def _score_fold(
             terms = ranges(design.start[active], design.start[active + 1] - design.start[active])
             total[terms] += design.fold(chain.theta)[terms] / sd
             seen[active] = 1
-    score = additive_score(design, seen, total / draws)
-    return score[fold.test] - score[fold.train].mean()
+    return additive_score(design, seen, total / draws)

@@ -12,7 +12,7 @@ from concordant._clusters import assign_folds
 from .._outcomes.family import OutcomeFamily
 from .._problem.sample import Sample
 from .._risk.blocks import join_small_strata
-from .._risk.outcome import Response
+from .._risk.outcome import Response, net_pairs
 from .._support.checks import check_count
 from .._support.parallel import Jobs
 
@@ -25,27 +25,44 @@ class Fold(NamedTuple):
     seed: Any = None
 
 
-# Returns the scores of a fold's test rows, along the last axis.
+# Returns the scores of all rows, along the last axis, from a fit to the fold's training rows.
 type FoldScorer = Callable[[Fold], np.ndarray]
 
-
-def most_folds(response: Response, wanted: int) -> int:
-    """Return `wanted`, or the number of clusters and matched sets if there are fewer."""
-    return min(
-        wanted, np.unique(join_small_strata(response.cluster, response.stratum, wanted)).size
-    )
+# With this many clusters, each fold gets at least two, so that it can compare one with another.
+_MANY_CLUSTERS = 10
 
 
 def make_folds(
-    family: OutcomeFamily, response: Response, n_folds: int, rng: np.random.Generator
+    family: OutcomeFamily, response: Response, most: int, rng: np.random.Generator
 ) -> list[Fold]:
-    """Return shuffled, stratified folds. A cluster stays whole, and so does a matched set."""
-    clusters, labels = (
-        join_small_strata(response.cluster, response.stratum, n_folds),
-        family.fold_labels(response),
-    )
-    fold = assign_folds(clusters, labels, n_folds, rng)
-    return [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
+    """Return shuffled, stratified folds that keep clusters whole, and matched sets if they can.
+
+    Only rows of one fold are compared. So there are fewer than `most` folds if that is needed for
+    half the precision of all pairs, and none if no split has pairs both to learn from and to test.
+    """
+    count, labels = np.unique(response.cluster).size, family.fold_labels(response)
+    cluster = rng.permutation(response.cluster.max() + 1)[response.cluster]
+    best, least, enough = [], np.inf, 2 * null_variance(response)
+    for n_folds in range(min(most, count // 2 if count >= _MANY_CLUSTERS else count), 1, -1):
+        blocks = join_small_strata(cluster, response.stratum, n_folds)
+        if blocks.max() + 1 < n_folds:
+            continue
+        fold = assign_folds(blocks, labels, n_folds, rng)
+        folds = [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
+        variance = null_variance(response.within(fold))
+        if variance < least and all(response.has_pairs(x.train) for x in folds):
+            best, least = folds, variance
+        if least <= enough:
+            break
+    return best
+
+
+def null_variance(response: Response) -> float:
+    """About the variance of a random score's concordance, if all rows are independent."""
+    outcome = response.outcome
+    if not outcome.n_pairs > 0:
+        return np.inf
+    return float(np.sum(net_pairs(outcome) ** 2) / (12 * outcome.n_pairs**2))
 
 
 def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -> list[Fold]:
@@ -77,22 +94,12 @@ def with_seeds(folds: Sequence[Fold], seeds: Iterable[Any]) -> list[Fold]:
     return [fold._replace(seed=seed) for fold, seed in zip(folds, seeds, strict=True)]
 
 
-class HeldOut(NamedTuple):
-    """The scores of each fold's test rows."""
-
-    folds: Sequence[Fold]
-    scores: Sequence[np.ndarray]
-
-    @property
-    def pooled(self) -> np.ndarray:
-        """All the scores in the order of the rows, if each row was held out once."""
-        rows = np.concatenate([fold.test for fold in self.folds])
-        return np.concatenate(self.scores, axis=-1)[..., rows.argsort()]
-
-
 def cross_validate(
     tasks: Sequence[tuple[FoldScorer, Sequence[Fold]]], run: Callable[[Jobs], list[Any]]
-) -> list[HeldOut]:
-    """Apply each scorer to each of its folds. `run` runs all of those jobs in one batch."""
+) -> list[np.ndarray]:
+    """Apply each scorer to each of its folds, and stack its scores along the second last axis.
+
+    `run` runs all of those jobs in one batch.
+    """
     scores = iter(run([partial(scorer, fold) for scorer, folds in tasks for fold in folds]))
-    return [HeldOut(folds, [next(scores) for _ in folds]) for _, folds in tasks]
+    return [np.stack([next(scores) for _ in folds], axis=-2) for _, folds in tasks]

@@ -1,7 +1,7 @@
 """Grades and amounts, of which the higher should rank higher. The curve gives the mean."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,15 @@ from concordant._text import quote
 
 from .._risk.outcome import Response
 from .._support.intervals import Z_95
-from .curve import Curve, fit_curve
+from .calibration import Calibration, Strata
+from .curve import Curve
 from .family import OutcomeFamily
+from .mixture import Mixture
 
 # Folds are stratified on at most this many bands of the outcome.
 _BANDS = 5
+# Whole numbers count as grades, with a probability each, if there are at most this many.
+_MOST_GRADES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,9 @@ class Amounts(OutcomeFamily):
     lowest: float = -np.inf
     highest: float = np.inf
     n_rows: int = 0
+    mean: Curve | None = None  # for a row of unknown stratum
+    mixture: Mixture | None = None  # that row's whole distribution
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # to which outcomes are clipped for a mean
 
     expectation, ranking_plot = "mean", "scatter"
 
@@ -44,37 +51,65 @@ class Amounts(OutcomeFamily):
         return Response.of(read_ordered(y, n_rows)[0])
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
-        weight, value = response.effective_weight, response.value
-        centre, spread = value.mean(), value.std()
-        standard = (value - centre) / spread
+        value, calibration = response.value, Calibration.fit("logit", score, response, shrinkage)
+        mixture = Mixture.fit(calibration, score, response, shrinkage)
+        bounds = self.bounds if self.grades is not None else _bounds(response)
+        fitted: dict[str, Any] = {"calibration": calibration, "mixture": mixture, "bounds": bounds}
+        fitted |= {"lowest": float(value.min()), "highest": float(value.max())}
+        return replace(self, mean=mixture.mean(bounds), n_rows=value.size, **fitted)
 
-        def loss(mean: np.ndarray) -> tuple[float, np.ndarray]:
-            # The Gaussian profile likelihood, with the variance at its maximum.
-            residual = mean - standard
-            variance = np.average(residual**2, weights=weight) + 1e-6
-            return weight.sum() * np.log(variance) / 2, weight * residual / variance
+    @property
+    def curve(self) -> Curve:
+        return cast(Curve, self.mean)
 
-        fitted = fit_curve(score, loss, shrinkage)
-        curve = Curve(fitted.knots, centre + spread * fitted.heights)
-        low, high = float(value.min()), float(value.max())
-        return replace(self, curve=curve, lowest=low, highest=high, n_rows=value.size)
+    @property
+    def _seen(self) -> np.ndarray:
+        """The positions of the declared grades that can be predicted."""
+        if self.calibration is None:
+            return np.arange(len(self.tick_labels))
+        return self.calibration.pooled.values.astype(np.intp)
 
-    def predict(self, score: np.ndarray) -> np.ndarray:
-        mean = self.expected(score)
-        return mean if self.grades is None else self.grades[np.rint(mean).astype(np.intp)]
+    @property
+    def attributes(self) -> dict[str, Any]:
+        if self.grades is not None:
+            return {"classes_": self.grades}
+        values = np.full(1, np.nan) if self.calibration is None else self.fitted.pooled.values
+        whole = values.size <= _MOST_GRADES and (values == np.round(values)).all()
+        return {"classes_": values} if whole else {}
 
-    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
-        return np.clip(self.curve(score), *self.limits)
+    def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
+        mean = self.expected(score, None, strata)
+        if self.grades is None:
+            return mean
+        seen = self._seen
+        return self.grades[seen[np.searchsorted((seen[:-1] + seen[1:]) / 2, mean)]]
+
+    def expected(
+        self, score: np.ndarray, horizon: float | None = None, strata: Strata = None
+    ) -> np.ndarray:
+        mean = self.curve(score)
+        for rows, model, _ in () if strata is None else self.fitted.split(strata):
+            mean[rows] = Mixture.of(model).mean(self.bounds)(score[rows])
+        return mean
+
+    def probabilities(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
+        calibration, mixture = self.fitted, cast(Mixture, self.mixture)
+        at = calibration.pooled.values if self.grades is None else np.arange(self.grades.size)
+        below = calibration.below(score, at, strata, mixture.below(score[:, None], at))
+        return np.diff(below, append=1.0).clip(0)
+
+    def quantiles(self, score: np.ndarray, levels: np.ndarray, strata: Strata = None) -> np.ndarray:
+        parts = self.fitted.split(strata)
+        found = cast(Mixture, self.mixture).quantiles(score, levels)
+        for rows, model, _ in parts:
+            found[rows] = Mixture.of(model).quantiles(score[rows], levels)
+        return found if self.grades is None else self.grades[found.astype(np.intp)]
 
     def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
         weight, value = response.effective_weight, response.value
         mean = float(np.average(value, weights=weight))
         half = Z_95 * np.sqrt(np.average((value - mean) ** 2, weights=weight) / weight.sum())
         return mean, mean - half, mean + half
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        return self.lowest, self.highest
 
     @property
     def tick_labels(self) -> list[Any]:
@@ -84,8 +119,9 @@ class Amounts(OutcomeFamily):
         return "mean outcome", None
 
     def table(self) -> pd.DataFrame:
-        grades = list(map(str, self.tick_labels))
-        return pd.DataFrame({"value": np.arange(len(grades)), "grade": grades})
+        grades = np.array(list(map(str, self.tick_labels)))
+        seen = self._seen if grades.size else np.arange(0)
+        return pd.DataFrame({"value": seen, "grade": grades[seen].tolist()})
 
     @property
     def high(self) -> str:
@@ -93,10 +129,22 @@ class Amounts(OutcomeFamily):
 
     def describe(self) -> str:
         low, high = (
-            f"{end:.4g}" if self.grades is None else self.grades[int(end)] for end in self.limits
+            f"{end:.4g}" if self.grades is None else self.grades[int(end)]
+            for end in (self.lowest, self.highest)
         )
         return f"{self.n_rows:,} rows by their outcome, from {low} up to {high}"
 
     def fold_labels(self, response: Response) -> np.ndarray:
         codes = super().fold_labels(response)
         return codes * min(_BANDS, codes.max() + 1) // (codes.max() + 1)
+
+
+def _bounds(response: Response) -> tuple[float, float]:
+    """Return limits that keep one mistyped value from dragging every mean, by winsorising it.
+
+    The most extreme row on each side may lie as far beyond the others as those span.
+    """
+    others = np.sort(response.value[np.unique(response.original, return_index=True)[1]])[1:-1]
+    if not (others.size and (span := np.ptp(others))):
+        return -np.inf, np.inf
+    return float(others[0] - span), float(others[-1] + span)

@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from concordant._target import read_binary, read_labels
 from concordant._text import plain, quote
 
 from .._risk.outcome import Response
 from .._support.intervals import wilson
-from .curve import Curve, fit_curve
+from .calibration import Calibration, Strata
+from .cumulative_link import CumulativeLink
+from .curve import Curve
 from .family import OutcomeFamily
 
 # If no score comes near even odds, the score's zero is put at least this far from the mean, and at
@@ -43,18 +44,12 @@ class Classes(OutcomeFamily):
         return Response.of(codes == self.positive_index)
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
-        weight, positive = response.effective_weight, response.value > 0
-        # Platt's softened labels keep the curve finite where the classes separate.
-        margin = [1 / (weight[own].sum() + 2) for own in (positive, ~positive)]
-        soft = np.where(positive, 1 - margin[0], margin[1])
-
-        def loss(log_odds: np.ndarray) -> tuple[float, np.ndarray]:
-            value = weight @ (np.logaddexp(0, log_odds) - soft * log_odds)
-            return value, weight * (expit(log_odds) - soft)
-
-        curve, zero = _through_even_odds(fit_curve(score, loss, shrinkage))
-        counts = np.bincount(positive == bool(self.positive_index), minlength=2)
-        return replace(self, counts=tuple(counts.tolist()), offset=-zero, curve=curve)
+        calibration = Calibration.fit("logit", score, response, shrinkage)
+        g, threshold = calibration.pooled.curve, calibration.pooled.thresholds[0]
+        log_odds, zero = _through_even_odds(Curve(g.knots, g.heights - threshold))
+        calibration = replace(calibration.shifted(-zero), pooled=logistic(log_odds))
+        counts = np.bincount(response.value == self.positive_index, minlength=2)
+        return replace(self, counts=tuple(counts.tolist()), offset=-zero, calibration=calibration)
 
     @property
     def sign(self) -> int:
@@ -65,11 +60,18 @@ class Classes(OutcomeFamily):
     def attributes(self) -> dict[str, Any]:
         return {"classes_": self.labels, "pos_label_": self.labels.tolist()[self.positive_index]}
 
-    def predict(self, score: np.ndarray) -> np.ndarray:
-        return self.labels[(score * self.sign > 0).astype(np.intp)]
+    def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
+        margin = score if strata is None else self.expected(score, None, strata) - 0.5
+        return self.labels[(margin * self.sign > 0).astype(np.intp)]
 
-    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
-        return expit(self.curve(score))
+    def probabilities(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
+        low = self.fitted.below(score, np.ones(1), strata)
+        return np.hstack([low, 1 - low][:: self.sign])
+
+    def expected(
+        self, score: np.ndarray, horizon: float | None = None, strata: Strata = None
+    ) -> np.ndarray:
+        return self.probabilities(score, strata)[:, self.positive_index]
 
     def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
         share = float(np.average(response.value, weights=response.effective_weight))
@@ -100,17 +102,23 @@ class Classes(OutcomeFamily):
         return f"{high} above {low}"
 
 
+def logistic(log_odds: Curve) -> CumulativeLink:
+    return CumulativeLink("logit", log_odds, np.arange(2.0), np.zeros(1))
+
+
 def _through_even_odds(curve: Curve) -> tuple[Curve, float]:
     """Shift the curve to cross zero at a score of zero; also return where it crossed before.
 
     A flat curve would cross very far out, so it is bent to cross soon after the scores end.
     """
     knots, heights = curve.knots, curve.heights
-    reach = min(-_FARTHEST_ZERO, knots[0] - _CLEARANCE), max(_FARTHEST_ZERO, knots[-1] + _CLEARANCE)
+    # The outermost knots lie beyond the data.
+    reach = min(-_FARTHEST_ZERO, knots[1] - _CLEARANCE), max(_FARTHEST_ZERO, knots[-2] + _CLEARANCE)
     natural = float(curve.inverse()(np.zeros(1))[0])
     zero = float(np.clip(natural, *reach))
     if zero != natural:
-        knots = np.sort(np.r_[knots, zero - np.sign(zero) * _CLEARANCE / 2])
+        bend = zero - np.sign(zero) * _CLEARANCE / 2
+        knots = np.sort(np.r_[knots[(knots - bend) * zero < 0], bend])
     knots = knots[np.abs(knots - zero) > 1e-6]
     heights, place = curve(knots), np.searchsorted(knots, zero)
     return Curve(np.insert(knots - zero, place, 0.0), np.insert(heights, place, 0.0)), zero

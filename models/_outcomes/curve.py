@@ -1,23 +1,15 @@
-"""A rising, piecewise linear curve from held-out scores to an outcome's linear predictor.
+"""A piecewise linear function of the score, and the rising shapes that a calibration may take."""
 
-Ranks do not fix the spacing of a score, so the curve need not be straight. The slopes of its
-segments are shrunk toward one common slope, and with few rows it stays nearly straight.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.special import ndtr, ndtri
 
-# Maps each row's height on the curve to a negative log likelihood and its gradient.
-type Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
-
-_SEGMENTS = 8
-# The prior standard deviation of the log of a segment's slope over the common one.
-_SLOPE_SD = 1.0
-# Slopes per standard deviation of the score. Predictions must keep the ranking, and stay finite.
-_LEAST_SLOPE, _MOST_SLOPE = 1e-3, 30.0
+# The knots lie at the score's quantiles for normal deviates this far apart.
+_STEP = 0.25
+# The freest shape has a slope of its own between each two of these deviates.
+_CUTS = np.array([-1.0, -0.5, 0.0, 0.5, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +18,10 @@ class Curve:
 
     knots: np.ndarray
     heights: np.ndarray
+
+    @classmethod
+    def level_beyond(cls, knots: np.ndarray, heights: np.ndarray) -> Self:
+        return cls(np.r_[knots[0] - 1, knots, knots[-1] + 1], np.pad(heights, 1, "edge"))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         segment = np.searchsorted(self.knots[1:-1], x, side="right")
@@ -37,31 +33,53 @@ class Curve:
     def inverse(self) -> "Curve":
         return Curve(self.heights, self.knots)
 
+    def shifted(self, offset: float) -> "Curve":
+        """Return the same function of the score plus `offset`."""
+        return Curve(self.knots + offset, self.heights)
 
-def fit_curve(score: np.ndarray, loss: Loss, shrinkage: float) -> Curve:
-    """Fit the curve, and multiply its departure from a flat one by the factor `shrinkage`."""
-    spread = score.std() if np.ptp(score) > 1e-9 else 1.0
-    knots = np.quantile(score, np.linspace(0, 1, _SEGMENTS + 1))
-    knots = knots[np.r_[True, np.diff(knots) > 1e-3 * spread]]
-    if knots.size < 2:
-        knots = knots[0] + np.array([0.0, spread])
-    ramps = (np.clip(score[:, None], knots[:-1], knots[1:]) - knots[:-1]) / spread
-    centre = ramps.mean(axis=0)
-    ramps -= centre
 
-    def penalised(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        level, slope, log_ratios = parameters[0], parameters[1], parameters[2:]
-        value, gradient = loss(level + ramps @ (slope * np.exp(log_ratios)))
-        by_slope = np.exp(log_ratios) * (gradient @ ramps)
-        whole = np.r_[gradient.sum(), by_slope.sum(), slope * by_slope + log_ratios / _SLOPE_SD**2]
-        return value + log_ratios @ log_ratios / (2 * _SLOPE_SD**2), whole
+class Shapes(NamedTuple):
+    """Rising functions of a score, as their heights at common knots, a column each.
 
-    def solve(steepest: float) -> tuple[np.ndarray, np.ndarray]:
-        limits = [(None, None), (_LEAST_SLOPE, steepest), *[(-8, 8)] * centre.size]
-        guess = np.r_[0.0, min(0.5, steepest), np.zeros(centre.size)]
-        found = minimize(penalised, guess, jac=True, bounds=limits, tol=1e-10).x
-        slopes = found[1] * np.exp(found[2:])
-        return found[0] - slopes @ centre, np.r_[0, np.cumsum(slopes * np.diff(knots) / spread)]
+    Ranks do not fix the spacing of a score, so its effect need not be straight. Column 0 is the
+    straight line. Columns 1 and 2 are the lower and the upper half of the normal scores, which
+    restore the tails that a score made of ranks has lost. The others are ramps.
+    """
 
-    flat, fitted = (np.add(*solve(steepest)) for steepest in (_LEAST_SLOPE, _MOST_SLOPE))
-    return Curve(knots, flat + shrinkage * (fitted - flat))
+    knots: np.ndarray
+    heights: np.ndarray
+
+    @classmethod
+    def of(cls, score: np.ndarray) -> Self:
+        last = -ndtri(0.5 / max(score.size, 2))
+        steps = int(last / _STEP + 0.5)
+        deviates = np.r_[-last, _STEP * np.arange(1 - steps, steps), last]
+        knots = np.quantile(score, np.r_[0, ndtr(deviates[1:-1]), 1], method="inverted_cdf")
+        kept = np.diff(knots) > 1e-6 * np.ptp(knots) + 1e-9
+        if not kept.any():
+            return cls(knots[0] + np.arange(2.0), np.outer(np.arange(2.0), np.ones(3)))
+        middle, knots = (deviates[:-1] + deviates[1:])[kept] / 2, knots[np.r_[True, kept]]
+        # Tied scores share the normal score of their mid-rank.
+        below, up_to = (np.searchsorted(np.sort(score), knots, side) for side in ("left", "right"))
+        rises = np.diff(ndtri((below + up_to) / (2 * score.size)))
+        ramp, widths = np.searchsorted(_CUTS, middle), np.diff(knots)
+        columns = [widths, rises * (middle < 0), rises * (middle > 0)]
+        columns += [widths * (ramp == k) for k in np.unique(ramp)]
+        return cls(knots, np.cumsum(np.pad(np.transpose(columns), ((1, 0), (0, 0))), axis=0))
+
+    @property
+    def models(self) -> list[list[int]]:
+        """The columns of each model that is tried: straight, with tails, and free."""
+        return [[0], [0, 1, 2], list(range(1, self.heights.shape[1]))]
+
+    def at(self, score: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.interp(score, self.knots, x) for x in self.heights.T])
+
+    def curve(self, heights: np.ndarray) -> Curve:
+        """Join heights at the knots. Beyond the data, the slope is no more than the mean slope."""
+        span = np.ptp(self.knots)
+        first, last = np.minimum(
+            (np.diff(heights) / np.diff(self.knots))[[0, -1]] * span, np.ptp(heights)
+        )
+        knots = np.r_[self.knots[0] - span, self.knots, self.knots[-1] + span]
+        return Curve(knots, np.r_[heights[0] - first, heights, heights[-1] + last])

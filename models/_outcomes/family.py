@@ -1,30 +1,28 @@
 """The interface of an outcome family: two classes, amounts or survival times."""
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from .._risk.outcome import Response
+from .calibration import Calibration, Strata
 from .curve import Curve
-
-
-def _identity() -> Curve:
-    return Curve(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeFamily(ABC):
     """How a kind of outcome is read and, once `calibrated`, how it is predicted from a score.
 
-    A score is `offset` plus centred effects, and `curve` maps it to a linear predictor.
+    A score is `offset` plus centred effects.
     """
 
     _: KW_ONLY
     offset: float = 0.0
-    curve: Curve = field(default_factory=_identity)
+    calibration: Calibration | None = None
 
     # What users call the concordance, the result of `expected`, and the plot of a ranking.
     metric: ClassVar[str] = "concordance"
@@ -41,14 +39,45 @@ class OutcomeFamily(ABC):
 
     @abstractmethod
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
-        """Fit the curve to held-out, centred scores; `shrinkage` is as in `fit_curve`."""
+        """Fit the `calibration` to held-out, centred scores, their effect times `shrinkage`."""
+
+    def checked(
+        self, score: np.ndarray, response: Response, codes: np.ndarray, names: Sequence[str]
+    ) -> Self:
+        """Test the calibration's assumptions on those rows. `codes` has a row for each name."""
+        return self
+
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        """What `checked` found, in words."""
+        return ()
+
+    @property
+    def fitted(self) -> Calibration:
+        if self.calibration is None:
+            raise ValueError(
+                "This ranker comes from a file that holds only the mean outcome at each score. "
+                "Fit it again to get probabilities, quantiles or the baselines of strata."
+            )
+        return self.calibration
+
+    @property
+    def curve(self) -> Curve:
+        """The function of the score that a scorecard tabulates."""
+        return self.fitted.pooled.curve
 
     @abstractmethod
-    def predict(self, score: np.ndarray) -> np.ndarray:
+    def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
         """Return what an estimator's `predict` does."""
 
+    def probabilities(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
+        """Return what an estimator's `predict_proba` does."""
+        raise NotImplementedError
+
     @abstractmethod
-    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
+    def expected(
+        self, score: np.ndarray, horizon: float | None = None, strata: Strata = None
+    ) -> np.ndarray:
         """Return the probability, the mean, or the survival past `horizon`, at each score."""
 
     @abstractmethod
@@ -57,11 +86,6 @@ class OutcomeFamily(ABC):
 
     def default_horizon(self, response: Response) -> float | None:
         return None
-
-    @property
-    def limits(self) -> tuple[float, float]:
-        """The range to which the curve's values are clipped."""
-        return -np.inf, np.inf
 
     def fold_labels(self, response: Response) -> np.ndarray:
         """Return the codes on which folds are stratified."""

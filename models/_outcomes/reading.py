@@ -9,7 +9,7 @@ import pandas as pd
 from concordant._clusters import find_copies
 from concordant._containers import as_array
 from concordant._target import is_survival
-from concordant._vectors import read_strata, read_weights
+from concordant._vectors import name_strata, read_strata, read_weights
 
 from .._risk.outcome import Response
 from .amounts import Amounts
@@ -42,7 +42,7 @@ def read_response(
     if (weight := read_weights(sample_weight, n_rows)) is not None:
         response = replace(response, weight=weight)
     if (stratum := read_strata(strata, n_rows)) is not None:
-        response = replace(response, stratum=stratum)
+        response = replace(response, stratum=stratum, stratum_name=name_strata(strata, n_rows))
     rows = np.flatnonzero(response.weight)
     response = family.refine(response.take(rows))
     if not response.outcome.n_pairs > 0:

@@ -3,7 +3,8 @@
 The curve gives the log of a row's hazard over the baseline's, as in Cox's model.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,10 +14,13 @@ from concordant._target import read_survival
 
 from .._risk.outcome import Response
 from .._support.intervals import wilson
-from .curve import fit_curve
+from .calibration import Calibration, Strata
 from .family import OutcomeFamily
+from .hazards import non_proportional
 
 PAIR_WEIGHTS = ("harrell", "uno")
+# Times that differ by this share are one time, as 0.1 is in single and in double precision.
+_ROUNDING = float(np.finfo(np.float32).eps)
 
 
 class LifeTable(NamedTuple):
@@ -61,10 +65,10 @@ def _from_the_end(values: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True, eq=False)
 class Survival(OutcomeFamily):
     pair_weights: str = "harrell"
-    times: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    hazard: np.ndarray = field(default_factory=lambda: np.zeros(0))  # the baseline's, up to each
     n_rows: int = 0
     n_events: int = 0
+    # What has hazards that are clearly not proportional: within the strata, and if they are pooled.
+    departures: tuple[str, str] = ("", "")
 
     expectation, ranking_plot = "survival", "kaplan_meier"
 
@@ -86,39 +90,62 @@ class Survival(OutcomeFamily):
         return replace(response, emphasis=np.r_[1, np.cumprod(kept)][table.place] ** -2.0)
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
-        weight, event = response.effective_weight, ~response.censored
-        table = LifeTable.of(response, weight)
+        calibration = Calibration.fit("loglog", score, response, shrinkage)
+        n_events = int(np.sum(~response.censored))
+        return replace(self, calibration=calibration, n_rows=score.size, n_events=n_events)
 
-        def exposure(log_hazard: np.ndarray) -> np.ndarray:
-            return _from_the_end(np.bincount(table.place, weight * np.exp(log_hazard))) + 1e-300
+    def checked(
+        self, score: np.ndarray, response: Response, codes: np.ndarray, names: Sequence[str]
+    ) -> Self:
+        own = pooled = non_proportional(self.fitted, score, response, codes, names)
+        if self.fitted.own:
+            pooled = non_proportional(
+                Calibration(self.fitted.pooled), score, response, codes, names
+            )
+        return replace(self, departures=(own, pooled))
 
-        def loss(log_hazard: np.ndarray) -> tuple[float, np.ndarray]:
-            # Cox's partial likelihood, with Breslow's ties. It ignores a shift.
-            log_hazard = log_hazard - log_hazard.max()
-            exposed = exposure(log_hazard)
-            expected = np.exp(log_hazard) * np.cumsum(table.events / exposed)[table.place]
-            value = table.events @ np.log(exposed) - (weight * event) @ log_hazard
-            return value, weight * (expected - event)
+    @property
+    def cautions(self) -> tuple[str, ...]:
+        if not self.departures[0]:
+            return ()
+        return (
+            f"Hazards are not proportional: on held-out rows, the effect of {self.departures[0]} "
+            "changes with time, so predicted survival can be far off. Pass its levels or bands as "
+            "strata, or end the follow-up at the time of interest.",
+        )
 
-        curve = fit_curve(score, loss, shrinkage)
-        # Each step of the baseline hazard is -log(1 - events / at risk), as in Kaplan and Meier's
-        # estimate. Breslow's events / at risk is too small where many events tie.
-        share = np.minimum(table.events / table.at_risk, 1 - 1e-12)
-        steps = -np.log1p(-share) * table.at_risk / exposure(curve(score))
-        kept = (steps > 0) | (table.times == table.times[-1])
-        baseline = {"times": table.times[kept], "hazard": np.cumsum(steps)[kept]}
-        return replace(self, curve=curve, n_rows=event.size, n_events=int(event.sum()), **baseline)
+    def cautions_for(self, n_rows: int, times: np.ndarray, strata: Strata) -> Iterator[str]:
+        """Yield what to know of the survival that is predicted for these rows."""
+        yield from self.cautions
+        parts = [*self.fitted.split(strata)]
+        models = [model for _, model, _ in parts]
+        if sum(rows.size for rows, *_ in parts) < n_rows:
+            models.append(self.fitted.pooled)
+            if self.departures[1] and not self.cautions:
+                yield (
+                    "Hazards are proportional within the strata, but not when those are pooled. "
+                    "So survival can be far off for a row whose stratum is not given, or has no "
+                    "baseline of its own."
+                )
+        last = min((-model.last for model in models), default=np.inf)
+        if (times > last * (1 + _ROUNDING)).any():
+            where = " of some stratum" * (last < -self.fitted.pooled.last)
+            yield (
+                f"No training row{where} was followed past {last:g}, so the probabilities at "
+                "later times are too high."
+            )
 
-    def survival(self, score: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def survival(self, score: np.ndarray, times: np.ndarray, strata: Strata = None) -> np.ndarray:
         """Return the chance to outlast each time, a row a score."""
-        hazard = np.r_[0, self.hazard][np.searchsorted(self.times, times, side="right")]
-        return np.exp(-np.outer(np.exp(np.minimum(self.curve(score), 500)), hazard))
+        return self.fitted.below(score, -times * (1 + _ROUNDING), strata)
 
-    def predict(self, score: np.ndarray) -> np.ndarray:
+    def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
         return score
 
-    def expected(self, score: np.ndarray, horizon: float | None = None) -> np.ndarray:
-        return self.survival(score, np.array([horizon]))[:, 0]
+    def expected(
+        self, score: np.ndarray, horizon: float | None = None, strata: Strata = None
+    ) -> np.ndarray:
+        return self.survival(score, np.array([horizon]), strata)[:, 0]
 
     def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
         life = LifeTable.of(response, weight := response.effective_weight)
@@ -134,7 +161,10 @@ class Survival(OutcomeFamily):
         return f"survival past time {horizon:.4g}", (0, 1)
 
     def table(self) -> pd.DataFrame:
-        return pd.DataFrame({"time": self.times, "hazard": self.hazard})
+        model = self.fitted.pooled
+        return pd.DataFrame(
+            {"time": -model.values[:0:-1], "hazard": np.exp(-model.thresholds[::-1])}
+        )
 
     @property
     def high(self) -> str:

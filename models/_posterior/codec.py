@@ -17,8 +17,11 @@ import pandas as pd
 from .._design.cells import Margin, Pair
 from .._design.dictionaries import BSplines, Legendre, Linear, PaperDictionary, Trigonometric
 from .._outcomes.amounts import Amounts
+from .._outcomes.calibration import Calibration
 from .._outcomes.classes import Classes
+from .._outcomes.cumulative_link import CumulativeLink
 from .._outcomes.curve import Curve
+from .._outcomes.mixture import Mixture
 from .._outcomes.survival import Survival
 from .._priors.classes import AutoPrior, BetaBinomial, Dense, SpikeSlab
 
@@ -78,7 +81,7 @@ _BIT_GENERATORS = (
 # Their names, and those of their fields, are part of the file format.
 _RECORDS = (
     *(SpikeSlab, BetaBinomial, Dense, AutoPrior),
-    *(Classes, Amounts, Survival, Curve, Margin, Pair),
+    *(Classes, Amounts, Survival, Calibration, CumulativeLink, Mixture, Curve, Margin, Pair),
     *(Linear, Legendre, Trigonometric, PaperDictionary, BSplines, Unsaved),
 )
 # For each type: how to take a value apart, and how to put it together again.

@@ -17,24 +17,24 @@ MOST_ERROR = 0.011
 MOST_SPREAD = 0.1
 _BATCHES = 12
 _LEAST_DRAWS = 20
-# Folds train on each other's rows, which doubles the variance of a held-out score under no signal.
-_SHARED_ROWS = 2.0
 # In standard errors: chance gets this far in about one fit in twenty.
 _CLEAR = 1.645
+UNMEASURED = (
+    "Whether there is a signal is unknown: these rows cannot be split into some to learn from and "
+    "some to test, each with outcomes to compare, while groups and copies stay whole."
+)
 
 
 class Signal(NamedTuple):
     """How well held-out scores rank the training rows."""
 
-    concordance: float
-    null_error: float  # its standard error on new rows, if there were no signal
+    concordance: float  # NaN if no rows could be held out
+    strength: float  # its excess over one half, in standard errors
     only_forced: bool = False  # the pilot saw nothing that the forced covariates do not explain
 
     @property
-    def strength(self) -> float:
-        """The excess over one half, in standard errors."""
-        excess = max(self.concordance - 0.5, 0.0)
-        return excess / (np.sqrt(_SHARED_ROWS) * self.null_error) if self.null_error else 0.0
+    def measured(self) -> bool:
+        return not np.isnan(self.concordance)
 
     @property
     def clear(self) -> bool:
@@ -72,9 +72,12 @@ class Diagnosis:
     shortfall : float
         Roughly how many times more draws would pass; at most 1 when converged.
     held_out : float, default=nan
-        The concordance (for two classes, the AUC) of five-fold scores of the training rows.
+        The concordance (for two classes, the AUC) of five-fold scores of the training rows. NaN if
+        no rows could be held out.
     signal : bool or None, default=None
-        Whether that is clearly above one half. None for a ranker from a file of format 1.
+        Whether that is clearly above one half. None if it is unknown.
+    cautions : tuple of str, default=()
+        What to know before using the predictions, such as that hazards are not proportional.
     """
 
     converged: bool
@@ -86,6 +89,7 @@ class Diagnosis:
     shortfall: float
     held_out: float = np.nan
     signal: bool | None = None
+    cautions: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         verdict = "Converged." if self.converged else "Not converged."
@@ -96,7 +100,7 @@ class Diagnosis:
                 f"{self.held_out:.2f}, which chance could give. Do not report the ranking, or the "
                 "leading covariates, as findings."
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.cautions])
 
     def _repr_html_(self) -> str:
         tables = (self.quantities, self.inclusion.head(), self.acceptance.to_frame().T)
@@ -180,7 +184,9 @@ def judge(
     return Diagnosis(not problems, tuple(problems), advice, *shown, shortfall)
 
 
-def diagnose_run(run: Run, names: Any, signal: Signal | None = None) -> Diagnosis:
+def diagnose_run(
+    run: Run, names: Any, signal: Signal | None = None, cautions: tuple[str, ...] = ()
+) -> Diagnosis:
     """Judge a run whose draws' covariates have these names."""
     traces = {"risk": run.risk, "model_size": run.draws.by_chain(run.draws.sizes)}
     traces |= {f"the score of row {row}": run.scores[..., i] for i, row in enumerate(run.watched)}
@@ -193,4 +199,6 @@ def diagnose_run(run: Run, names: Any, signal: Signal | None = None) -> Diagnosi
     verdict = judge(traces, run.draws, names, pd.Series(acceptance, name="acceptance", dtype=float))
     if signal is None:
         return verdict
-    return replace(verdict, held_out=signal.concordance, signal=signal.clear)
+    if not signal.measured:
+        return replace(verdict, cautions=(UNMEASURED,))
+    return replace(verdict, held_out=signal.concordance, signal=signal.clear, cautions=cautions)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._support.checks import check_number
 from .credible_sets import Correlations, credible_sets
+from .diagnosis import UNMEASURED
 from .posterior import Posterior
 
 _COLUMNS = {
@@ -38,6 +39,8 @@ class Discoveries(pd.DataFrame):
 def _why_none(posterior: Posterior, expected: float, n_free: int) -> str:
     if not n_free:
         return "The prior forces every covariate in."
+    if posterior.signal is not None and not posterior.signal.measured:
+        return UNMEASURED
     if posterior.signal is not None and not posterior.signal.clear:
         return "The data show no signal: held-out scores rank the rows no better than chance could."
     if expected > _MANY_COVARIATES:

@@ -6,7 +6,9 @@ import numpy as np
 
 from concordant._table import Schema
 
-from .._outcomes.classes import Classes
+from .._outcomes.calibration import Calibration
+from .._outcomes.classes import logistic
+from .._outcomes.cumulative_link import CumulativeLink
 from .._outcomes.curve import Curve
 from .._priors.classes import Prior
 from .._priors.law import model_law
@@ -18,7 +20,7 @@ _PAIR_WEIGHT = 0.05
 
 def migrate(version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Change a file's header and arrays in place."""
-    for step in (_from_format_1, _from_format_2)[version - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3)[version - 1 :]:
         step(header, arrays)
 
 
@@ -27,7 +29,8 @@ def _from_format_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
     labels, counts = decode(header["classes"]), tuple(decode(header["class_counts"]).tolist())
     line = Curve(np.array([0.0, 1.0]), np.array([0.0, decode(header["slope"])]))
     index, offset = decode(header["positive_index"]), decode(header["offset"])
-    family = encode(Classes(labels, index, counts, offset=offset, curve=line))
+    fields = {"labels": labels, "positive_index": index, "counts": counts}
+    family = {"Classes": encode(fields | {"offset": offset, "curve": line})}
     header |= {"estimator": "GibbsRanker", "scale": family, "signal": None, "pairs": []}
     header["presumed"] = None
     arrays["graded"] = np.zeros_like(arrays["columns"], np.bool_)
@@ -53,3 +56,25 @@ def _from_format_2(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
     matrix = np.zeros((correlated.size, correlated.size))
     matrix[first, second] = matrix[second, first] = np.nan
     arrays |= {"correlated": correlated, "correlations": matrix}
+
+
+def _from_format_3(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Format 3 has a curve in place of a cumulative link model, and a signal's standard error."""
+    ((kind, fields),) = header["scale"].items()
+    fields = decode(fields)
+    curve = fields.pop("curve")
+    if kind == "Classes":
+        fields["calibration"] = Calibration(logistic(curve))
+    elif kind == "Survival":
+        values, hazard = -fields.pop("times")[::-1], fields.pop("hazard")[::-1]
+        values = np.r_[np.nextafter(values[0], -np.inf), values]
+        fields["calibration"] = Calibration(
+            CumulativeLink("loglog", curve, values, -np.log(hazard))
+        )
+    else:
+        ends = curve.inverse()(np.array([fields["lowest"], fields["highest"]]))
+        knots = np.unique(np.r_[ends, curve.knots.clip(*ends)])
+        fields["mean"] = Curve.level_beyond(knots, curve(knots))
+    header["scale"] = {kind: encode(fields)}
+    if signal := header["signal"]:
+        signal[1] = max(signal[0] - 0.5, 0.0) / (np.sqrt(2) * signal[1]) if signal[1] else 0.0

@@ -240,7 +240,7 @@ class Posterior:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return diagnose_run(self.run, self.names, self.signal)
+        return diagnose_run(self.run, self.names, self.signal, self.family.cautions)
 
     def to_tree(self) -> xr.DataTree:
         """The draws as ArviZ reads them, with variables for only the leading covariates."""

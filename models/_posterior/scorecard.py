@@ -40,9 +40,9 @@ class Scorecard:
         The row with ``lower <= score < upper`` gives ``value + slope * (score - lower)``: the log
         odds of the class that ranks high, the mean outcome, or the log of the hazard ratio.
     outcome : DataFrame
-        For classes, each ``label`` and whether it ``ranks_high``. For grades, the ``grade`` at
-        each ``value``, to which the mean is rounded. For times, the baseline's cumulative
-        ``hazard`` from each ``time`` on. For amounts it has no rows.
+        For classes, each ``label`` and whether it ``ranks_high``. For grades, the ``value`` of
+        each ``grade`` that occurs; the one nearest to the mean is predicted. For times, the
+        baseline's cumulative ``hazard`` from each ``time`` on. For amounts it has no rows.
     """
 
     points: pd.DataFrame
@@ -151,8 +151,7 @@ def _cells_of(schema: Schema, pair: Pair, effects: np.ndarray) -> list[tuple]:
 
 def _calibration(family: OutcomeFamily, reach: float) -> pd.DataFrame:
     """Tabulate the curve. No score is as far from zero as `reach`."""
-    limits = np.array(family.limits)
-    knots = np.r_[-reach, family.curve.knots, reach, family.curve.inverse()(limits)]
+    knots = np.r_[-reach, family.curve.knots, reach]
     knots = np.unique(knots[np.abs(knots) <= reach])
-    lines = _segments(knots, np.clip(family.curve(knots), *limits))[1:-1]
+    lines = _segments(knots, family.curve(knots))[1:-1]
     return pd.DataFrame(lines, columns=["lower", "upper", "value", "slope"])

@@ -26,7 +26,7 @@ from .posterior import Posterior, PriorInclusion
 
 type PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = (
     *("columns", "categorical", "graded", "direction"),

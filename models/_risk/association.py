@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.stats import chi2
 
-from .count import discordance
+from .count import count_pairs
 from .outcome import Response, contrast
 
 _CELLS_AT_ONCE = 2**18
@@ -45,7 +45,7 @@ class RankTest:
         self.weight = response.effective_weight[:, None]
         self.strata, self.clusters = _summer(response.stratum), _summer(response.cluster)
         # A cell is the rows of one cluster in one stratum.
-        cell = response.stratum * (response.cluster.max() + 1) + response.cluster
+        cell = response.within(response.cluster).stratum
         first = np.unique(cell, return_index=True)[1]
         # The ways to permute: rows within the first grouping, and those groups within the second.
         self.schemes = [(_summer(cell), _summer(response.stratum[first]))]
@@ -53,7 +53,11 @@ class RankTest:
             self.schemes.append((self.clusters, _summer(np.zeros(n_clusters))))
         self.stratum_size = self.strata.T @ self.strata.sum(axis=1)[:, None]
         alone = self.clusters.shape[0] == len(response)
-        self.exchangeable = alone and not (np.ptp(response.weight) or response.censored.any())
+        exchangeable = alone and not (np.ptp(response.weight) or response.censored.any())
+        # The units of the sandwich variance. A few large groups can hide the copies within them.
+        self.units = [] if exchangeable else [self.clusters]
+        if n_clusters < (copies := _summer(response.original)).shape[0] < len(response):
+            self.units.append(copies)
         # For two plain classes, T moves in steps, and half a step is the continuity correction.
         self.correction = (
             np.ptp(self.contrast) / (2 * len(response)) * (response.outcome.n_high > 0)
@@ -88,13 +92,19 @@ class RankTest:
             if groups.shape[0] < len(r):
                 own += _permutation_variance(g, r, seen, groups)
             variance = np.maximum(variance, own)
-        if not self.exchangeable:
-            size, count = self.clusters @ g**2, self.clusters.shape[0]
-            terms = self.clusters @ (g * r) - total * _ratio(size, size.sum(axis=0))
+        for units in self.units:
+            size, count = units @ g**2, units.shape[0]
+            terms = units @ (g * r) - total * _ratio(size, size.sum(axis=0))
             variance = np.maximum(variance, np.sum(terms**2, axis=0) * count / max(count - 1, 1))
         # Rounding leaves a trace of variance in a column that is constant within the strata.
         excess = np.maximum(np.abs(total) - self.correction, 0)
         return _ratio(excess**2, np.where(variance > 1e-18 / len(r), variance, 0))
+
+    def z(self, score: np.ndarray) -> float:
+        """Return the z-score of one column, positive if high values rank high."""
+        ranks = self.ranks(score[:, None])
+        sign = np.sign(np.sum(self.contrast * self.centre(ranks)))
+        return float(sign * np.sqrt(self.squared_z(ranks)[0]))
 
     def levels(self, codes: np.ndarray) -> tuple[np.ndarray, float]:
         """For levels in no order, return each row's level's mean outcome, and the p-value.
@@ -117,14 +127,10 @@ class RankTest:
 
     def concordance(self, score: np.ndarray) -> float:
         """Return that of one column, over the rows that have a value; NaN if they make no pair."""
-        outcome, seen = self.response.outcome, ~np.isnan(score)
-        n_pairs = outcome.n_pairs
-        if not seen.all():
-            outcome = outcome._replace(
-                lead=outcome.lead * seen, trail=outcome.trail * seen, n_high=0
-            )
-            score, n_pairs = np.nan_to_num(score), 2 * discordance(outcome, np.zeros(seen.size))
-        return 1 - discordance(outcome, score) / n_pairs if n_pairs > 0 else np.nan
+        seen = ~np.isnan(score)
+        kept = () if seen.all() else (seen,)
+        wrong, pairs = count_pairs(self.response, np.where(seen, score, 0), *kept)
+        return 1 - wrong / pairs if pairs > 0 else np.nan
 
     def test(self, values: np.ndarray, unordered: Collection[int]) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's concordance and p-value. `unordered` are the columns of levels."""

@@ -143,9 +143,22 @@ def discordance(outcome: Outcome, score: np.ndarray) -> float:
     return count(outcome, score, math.inf, new_scratch(score.size))
 
 
+def count_pairs(
+    response: Response, score: np.ndarray, kept: np.ndarray | None = None
+) -> tuple[float, float]:
+    """Return the discordance and the weight of all pairs, among the rows that are `kept`."""
+    outcome, score = response.outcome, np.asarray(score, np.float64)[response.order]
+    if kept is None:
+        return discordance(outcome, score), outcome.n_pairs
+    kept = kept[response.order]
+    outcome = outcome._replace(lead=outcome.lead * kept, trail=outcome.trail * kept, n_high=0)
+    # A constant score ties every pair.
+    return discordance(outcome, score), 2 * discordance(outcome, np.zeros(score.size))
+
+
 def concordance(response: Response, score: np.ndarray) -> float:
     """Return the share of compared pairs in the right order: the AUC, or Harrell's C."""
-    outcome = response.outcome
-    if not outcome.n_pairs > 0:
+    wrong, pairs = count_pairs(response, score)
+    if not pairs > 0:
         raise ValueError("No pair of rows can be compared, so the concordance is undefined.")
-    return 1 - discordance(outcome, np.asarray(score, np.float64)[response.order]) / outcome.n_pairs
+    return 1 - wrong / pairs

@@ -4,7 +4,7 @@ Each outcome family fills in a `Response`, and the risk is computed from that al
 its derivatives and the moves are the same for all families.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -61,6 +61,7 @@ class Response:
     weight: np.ndarray  # positive; a pair counts by the product of its rows'
     emphasis: np.ndarray  # a further weight of the pairs in which the row is the higher
     stratum: np.ndarray  # rows are compared only within one
+    stratum_name: np.ndarray  # the user's label as text; empty if no strata were given
     cluster: np.ndarray  # rows of different clusters are independent
     original: np.ndarray  # only the copies of a row share one; they lie in one cluster
 
@@ -73,6 +74,7 @@ class Response:
             "weight": np.ones(n),
             "emphasis": np.ones(n),
             "stratum": np.zeros(n, dtype=np.intp),
+            "stratum_name": np.full(n, ""),
             "cluster": np.arange(n),
             "original": np.arange(n),
         }
@@ -84,6 +86,11 @@ class Response:
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def within(self, labels: np.ndarray) -> Self:
+        """Compare only rows that also share one of these labels, which are whole numbers."""
+        cells = self.stratum * (labels.max() + 1) + labels
+        return replace(self, stratum=np.unique(cells, return_inverse=True)[1])
 
     def has_pairs(self, rows: np.ndarray) -> bool:
         """Whether some two of these rows can be compared."""

@@ -8,10 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from .._support.compile import helper, kernel
-from .outcome import Outcome, Response
+from .outcome import Outcome
 
 # In standard deviations: the range of a standardised score on the grid, and that of a row's kernel.
 _SCORE_RANGE, _KERNEL_RANGE = 6.0, 4.5
@@ -91,12 +90,3 @@ def smoothed_derivatives(
     place = middle + np.clip(score - score.mean(), -_SCORE_RANGE, _SCORE_RANGE) / cell
     gradient, curvature, density = _sweep(outcome, place, spread, 2 * middle)
     return Derivatives(gradient / cell, curvature / cell**2, density / cell)
-
-
-def null_standard_error(response: Response, score: np.ndarray) -> float:
-    """Return the standard error of a score's concordance, if it has nothing to do with y."""
-    rows, outcome = response.take(response.order), response.outcome
-    net = -2 * math.sqrt(math.pi) * smoothed_derivatives(outcome, np.zeros(len(rows)), 1.0).gradient
-    rank = pd.Series(score[response.order]).groupby(rows.stratum).rank(pct=True)
-    rank -= rank.groupby(rows.stratum).transform("mean")
-    return float(np.linalg.norm(np.bincount(rows.cluster, net * rank))) / outcome.n_pairs

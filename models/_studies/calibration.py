@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from .._inference.fit import calibrated
-from .._inference.folds import Fold
+from .._inference.held_out import HeldOut
 from .._outcomes.family import OutcomeFamily
 from .._risk.outcome import Response
 
@@ -14,13 +13,18 @@ _ROWS_A_BIN, _BINS = 25, (3, 10)
 
 
 def predict(
-    family: OutcomeFamily, response: Response, score: np.ndarray, folds: Sequence[Fold]
+    family: OutcomeFamily, response: Response, repeats: Sequence[HeldOut]
 ) -> tuple[pd.DataFrame, float | None]:
     """Calibrate each fold's scores on the other folds', as a ranker does on its held-out ones."""
+    common = np.vstack([held.scores for held in repeats]).mean(axis=0)
+    score = np.mean([held.on_scale_of(common, response.stratum) for held in repeats], axis=0)
     horizon, predicted = family.default_horizon(response), np.empty(score.size)
-    for train, test, _ in folds:
-        fitted = calibrated(family, response.take(train), score[train])[0]
-        predicted[test] = fitted.expected(score[test] + fitted.offset, horizon)
+    fold, shrinkage = repeats[0].fold, repeats[0].signal(response).shrinkage
+    for k in range(fold.max() + 1):
+        train, test = np.flatnonzero(fold != k), fold == k
+        fitted = family.calibrated(score[train], response.take(train), shrinkage)
+        strata = response.stratum_name[test]
+        predicted[test] = fitted.expected(score[test] + fitted.offset, horizon, strata)
     return pd.DataFrame({"score": score, family.expectation: predicted}), horizon
 
 

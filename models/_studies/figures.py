@@ -74,8 +74,8 @@ def _kaplan_meier(result: "Validation", ax: Axes) -> None:
 
 def _roc(result: "Validation", ax: Axes) -> None:
     response, rates = result._response, np.linspace(0, 1, _ROC_STEPS + 1)
-    curves = (roc_curve(response.value, x, sample_weight=response.weight) for x in result._scores)
-    mean = np.mean([np.interp(rates, false, true) for false, true, _ in curves], axis=0)
+    score = result.predictions["score"]
+    mean = np.interp(rates, *roc_curve(response.value, score, sample_weight=response.weight)[:2])
     ax.plot(np.r_[0, rates], np.r_[0, mean], color=_FIRST)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate")

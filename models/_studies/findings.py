@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._estimators.base import Ranker, fitted_copy, warn_unless_converged
+from .._estimators.base import Ranker, fitted_copy, warn_of_problems
 from .._estimators.choice import read_for
 from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
@@ -193,13 +193,13 @@ def discover(
     if random_state is not None:
         ranker.set_params(random_state=random_state)
     fit = fit_posterior(sample, Settings.of(ranker))
-    warn_unless_converged(ranker := fitted_copy(ranker, fit))
+    warn_of_problems(ranker := fitted_copy(ranker, fit))
     with one_blas_thread():
         sets = ranker.discoveries(fdr)
         markers = marker_table(sample, fit.posterior, sets, fdr)
     # A model of few covariates can miss a signal that the markers, or the pilot's many, show.
     diffuse = (fit.problem.signal or 0) > 0.5 or (markers["q_value"] <= fdr).any()
-    if diffuse and not ranker.diagnose().signal and not sets["forced"].any():
+    if diffuse and ranker.diagnose().signal is False and not sets["forced"].any():
         sets.attrs["note"] = (
             "No finding. A score of a few covariates ranks held-out rows no better than chance "
             "could. There are signs of a signal that is weak, or spread over many covariates."

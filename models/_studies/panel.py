@@ -1,9 +1,8 @@
 """An estimator that needs only a few of the columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,15 @@ from concordant._fitting import atomic_fit
 
 from .._design.dictionaries import DictionaryLike
 from .._estimators.analysis import plots
-from .._estimators.base import Ranker, fitted_copy, read_as, warn_unless_converged
+from .._estimators.base import Ranker, fitted_copy, read_as, warn_of_problems
 from .._estimators.binary import GibbsRanker
 from .._estimators.choice import RANKERS
+from .._estimators.ordinal import OrdinalRanker
 from .._estimators.scorer import Scorer
 from .._estimators.survival import SurvivalRanker
 from .._inference.fit import calibrated, fit_posterior
-from .._inference.folds import cross_validate, make_folds, most_folds, with_seeds
+from .._inference.folds import cross_validate, make_folds, with_seeds
+from .._inference.held_out import HeldOut
 from .._inference.settings import Settings
 from .._posterior import cases, effects, storage
 from .._posterior.credible_sets import Correlations
@@ -42,7 +43,9 @@ _FOLDS = 5
 
 def _if_ranker_has(method: Callable[..., Any]) -> Any:
     """Give a panel one of the rankers' methods, which need only what a `Scorer` has."""
-    return available_if(lambda panel: hasattr(panel.ranker, method.__name__))(method)
+    return available_if(
+        lambda panel: hasattr(getattr(panel, "ranker_", panel.ranker), method.__name__)
+    )(method)
 
 
 def checked_ranker(panel: "Panel") -> Ranker:
@@ -98,8 +101,10 @@ class Panel(MetaEstimatorMixin, Scorer):
     True
     """
 
+    __metadata_request__predict_proba: ClassVar = {"strata": True}
     predict_proba = _if_ranker_has(GibbsRanker.predict_proba)
     decision_function = _if_ranker_has(GibbsRanker.decision_function)
+    predict_quantiles = _if_ranker_has(OrdinalRanker.predict_quantiles)
     predict_survival = _if_ranker_has(SurvivalRanker.predict_survival)
 
     def __init__(self, ranker: Ranker, size: int = 10) -> None:
@@ -130,7 +135,7 @@ class Panel(MetaEstimatorMixin, Scorer):
         """
         rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
         self._fit(read_as(checked_ranker(self), X, y, wrapped=True, **rows))
-        warn_unless_converged(self.ranker_)
+        warn_of_problems(self.ranker_)
         return self
 
     @atomic_fit
@@ -139,23 +144,26 @@ class Panel(MetaEstimatorMixin, Scorer):
         fit = fit_posterior(sample, Settings.of(clone(self.ranker)))
         self.ranker_, projection = fitted_copy(self.ranker, fit), project(fit, sample, self.size)
         sizes = range(max(projection.least, 1), min(2 * self.size, sample.table.shape[1]) + 1)
-        scores = self._held_out_scores(sample, tuple(sizes))
-        found, own = Jackknife.of(sample.response, scores), min(self.size, sizes[-1]) - sizes.start
-        columns = {"score": found.values, "se": np.linalg.norm(found.influence, axis=1)}
-        self.performance_ = pd.DataFrame(columns, pd.Index([*sizes, "all"], name="size"))
-        family = calibrated(sample.family, sample.response, scores[own])[0]
+        held = self._hold_out(sample, tuple(sizes))
+        found = [Jackknife.of(sample.response, [own]) for own in held]
+        table = [(x.values[0], np.linalg.norm(x.influence)) for x in found] or np.nan
+        index = pd.Index([*sizes, "all"], name="size")
+        self.performance_ = pd.DataFrame(table, index, ["score", "se"])
         self._choices = fit.problem.dictionary, fit.problem.prior, clone(self.ranker)
-        self._set_posterior(replace(projection.panel(), family=family))
+        own = held[min(self.size, sizes[-1]) - sizes.start] if held else None
+        own = own and own.take(sample.response.order)
+        self._set_posterior(calibrated(projection.panel(), fit.problem, own))
 
-    def _held_out_scores(self, sample: Sample, sizes: tuple[int, ...]) -> np.ndarray:
-        """Return those of panels of each size, and last those of the whole ranker."""
-        settings, response = Settings.of(clone(self.ranker)), sample.response
+    def _hold_out(self, sample: Sample, sizes: tuple[int, ...]) -> list[HeldOut]:
+        """Cross-validate panels of each size, and last the whole ranker, if that can be done."""
+        settings = Settings.of(clone(self.ranker))
         rng = as_generator(settings.random_state)
-        folds = make_folds(sample.family, response, most_folds(response, _FOLDS), rng)
+        if not (folds := make_folds(sample.family, sample.response, _FOLDS, rng)):
+            return []
         folds = with_seeds(folds, [rng.integers(2**31) for _ in folds])
         run = partial(run_jobs, n_jobs=1, progressbar=settings.progressbar, description="Folds")
         task = Procedure(sample, settings, sizes=sizes).score_fold, folds
-        return cross_validate([task], run)[0].pooled
+        return [HeldOut.of(folds, scores) for scores in cross_validate([task], run)[0]]
 
     def _set_posterior(self, posterior: Posterior) -> None:
         super()._set_posterior(posterior)

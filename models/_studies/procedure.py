@@ -42,9 +42,7 @@ class Procedure(NamedTuple):
 
     @one_blas_thread()
     def score_fold(self, fold: Fold) -> np.ndarray:
-        """Fit the training rows, and score the test rows: by each panel, and last by the ranker."""
-        if not self.sample.response.has_pairs(fold.train):
-            return np.zeros((len(self.sizes) + 1, fold.test.size))
+        """Fit the training rows, and score all rows: by each panel, and last by the ranker."""
         table, new = self._tables(fold)
         part = self.sample.take(fold.train)._replace(table=table)
         length = {"length": _PANEL_LENGTH} if self.sizes else {"chains": self.chains}
@@ -53,7 +51,10 @@ class Procedure(NamedTuple):
         factors = [np.ones(len(fit.posterior.basis))]
         if self.sizes:
             factors[:0] = map(project(fit, part, self.sizes[-1]).factors, self.sizes)
-        return fit.posterior.weighted_scores(fit.posterior.read(new, warn=False), factors)
+        scores = np.full((len(factors), self.sample.rows.size), np.nan)
+        for rows, own in (fold.train, table), (fold.test, new):
+            scores[:, rows] = fit.posterior.weighted_scores(fit.posterior.read(own, False), factors)
+        return scores
 
     def _tables(self, fold: Fold) -> tuple[ReadTable, Any]:
         """Return the covariates of the training rows and of the test rows, preprocessed."""

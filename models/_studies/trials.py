@@ -70,8 +70,8 @@ def run_trials(
     ]
     tests = [sample.family.refine(sample.response.take(fold.test)) for fold in folds]
     by_fold = [
-        [concordance(test, score[-1]) for test, score in zip(tests, held.scores, strict=True)]
-        for held in cross_validate(tasks, run)
+        [concordance(tests[k], scores[-1, k, fold.test]) for k, fold in enumerate(folds)]
+        for scores in cross_validate(tasks, run)
     ]
 
     names = pd.Index(list(settings), tupleize_cols=False)

@@ -7,34 +7,38 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from concordant._cautions import warn_if_misaligned
 from concordant._clusters import join_clusters
+from concordant._containers import as_array
 from concordant._table import ReadTable, consolidated, row_index
 
 from .._estimators.base import Ranker, read_as
-from .._inference.folds import Fold, cross_validate, make_folds, most_folds, with_seeds
+from .._inference.folds import Fold, cross_validate, make_folds, with_seeds
+from .._inference.held_out import FoldPairs, HeldOut
 from .._inference.settings import Settings
 from .._outcomes.family import OutcomeFamily
+from .._outcomes.reading import with_clusters
 from .._problem.sample import Sample
-from .._risk.count import concordance
 from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count
-from .._support.intervals import Z_95
 from .._support.parallel import run_jobs
 from . import calibration
 from .panel import Panel, checked_ranker
+from .permutation import Permutations
 from .procedure import Preprocessing, Procedure
 from .uncertainty import Jackknife, interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# A fit to nine tenths of the rows is nearly as good as one to all. With fewer independent rows or
-# groups than folds, the jackknife would also say too little.
+# A fit to nine tenths of the rows is nearly as good as one to all.
 _FOLDS = 10
+# The rows of a sparse matrix are told apart by this many random projections.
+_PROJECTIONS = 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,7 +59,7 @@ class Validation:
         outcome (for grades, their position from 0), or the ``survival`` past `horizon`.
     horizon : float or None
         For survival, the median of the rows' times.
-    _family, _response, _scores : object
+    _family, _response, _repeats : object
         Private: the outcomes and the held-out scores.
     """
 
@@ -66,7 +70,7 @@ class Validation:
     horizon: float | None
     _family: OutcomeFamily = field(kw_only=True)
     _response: Response = field(kw_only=True)
-    _scores: np.ndarray = field(kw_only=True)  # a row a repeat
+    _repeats: list[HeldOut] = field(kw_only=True)
 
     def __repr__(self) -> str:
         text = f"Held-out {self._family.metric} {self.score:.3f}, 95% interval "
@@ -103,8 +107,8 @@ class Validation:
                 "other must be a Validation of the same rows, with the same y, weights and strata."
             )
         both = replace(mine, cluster=join_clusters(mine.cluster, other._response.cluster))
-        gain = Jackknife.of(both, self._scores).minus(Jackknife.of(both, other._scores))
-        difference, half = self.score - other.score, Z_95 * np.sqrt(gain.variance(_FOLDS))
+        gain = Jackknife.of(both, self._repeats).minus(Jackknife.of(both, other._repeats))
+        difference, half = self.score - other.score, gain.quantile * np.sqrt(gain.variance(_FOLDS))
         ends = {"lower": difference - half, "upper": difference + half}
         return pd.Series({"difference": difference, **ends})
 
@@ -130,49 +134,46 @@ class Validation:
 
 
 def _read_procedure(estimator: Any, X: Any, y: Any, **rows: Any) -> Procedure:
-    last, preprocessing = estimator[-1] if isinstance(estimator, Pipeline) else estimator, None
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     if not isinstance(last, Ranker | Panel):
         raise ValueError(
             "ranker must be one of concordant's rankers, a Panel, or a pipeline that ends in "
             f"one; got {estimator!r}."
         )
-    if last is not estimator and len(estimator) > 1:
-        warn_if_misaligned(X, y=y, **rows, stacklevel=3)
-        preprocessing = Preprocessing(estimator[:-1], consolidated(X), y)
-        # This fit to all rows serves only to tell which of them are copies.
-        X = ReadTable.of(clone(estimator[:-1]).fit(X, y).transform(X))
     ranker, sizes = (checked_ranker(last), (last.size,)) if isinstance(last, Panel) else (last, ())
-    sample = read_as(ranker, X, y, **rows)
-    return Procedure(sample, Settings.of(ranker), sizes=sizes, preprocessing=preprocessing)
+    if last is estimator or len(estimator) == 1:
+        return Procedure(read_as(ranker, X, y, **rows), Settings.of(ranker), sizes=sizes)
+    warn_if_misaligned(X, y=y, **rows, stacklevel=3)
+    # This fit to all rows serves only to check that the ranker can read what the steps give.
+    sample = read_as(ranker, ReadTable.of(clone(estimator[:-1]).fit(X, y).transform(X)), y, **rows)
+    groups = None if rows["groups"] is None else sample.response.cluster
+    response = with_clusters(sample.response, _as_numbers(X)[sample.rows], groups)
+    steps = Preprocessing(estimator[:-1], consolidated(X), y)
+    return Procedure(
+        sample._replace(response=response), Settings.of(ranker), sizes=sizes, preprocessing=steps
+    )
 
 
-def permute_clusters(response: Response, rng: np.random.Generator) -> np.ndarray:
-    """Return an order of the rows in which exchangeable clusters have changed places.
-
-    Those are clusters with as many rows in each stratum, so that a permutation removes the signal
-    and nothing else.
-    """
-    order = np.lexsort((response.stratum, response.cluster))
-    clusters = np.split(order, np.flatnonzero(np.diff(response.cluster[order])) + 1)
-    kinds = pd.Series([response.stratum[rows].tobytes() for rows in clusters])
-    source = np.arange(len(response))
-    for alike in kinds.groupby(kinds).indices.values():
-        rows = np.array([clusters[k] for k in alike])
-        source[rows] = rng.permutation(rows)
-    return source
+def _as_numbers(X: Any) -> np.ndarray:
+    """Turn whatever a pipeline takes into a table of numbers whose rows are equal if its are."""
+    if issparse(X):
+        return X @ np.random.default_rng(0).normal(size=(X.shape[1], _PROJECTIONS))
+    cells = as_array(X)
+    cells = cells.reshape(len(cells), -1)
+    if cells.dtype.kind in "biuf":
+        return cells.astype(float, copy=False)
+    codes = np.column_stack([pd.factorize(column)[0] for column in cells.T])
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _repeated_folds(sample: Sample, repeats: int, rng: np.random.Generator) -> list[list[Fold]]:
-    if (count := most_folds(sample.response, _FOLDS)) < _FOLDS:
-        raise ValueError(
-            f"An interval needs at least {_FOLDS} independent rows, groups or matched sets; "
-            f"got {count}."
-        )
+    if (count := np.unique(sample.response.original).size) < _FOLDS:
+        raise ValueError(f"An interval needs at least {_FOLDS} distinct rows; got {count}.")
     folds = [make_folds(sample.family, sample.response, _FOLDS, rng) for _ in range(repeats)]
-    if not all(sample.response.has_pairs(fold.train) for own in folds for fold in own):
+    if not all(folds):
         raise ValueError(
-            "Too few rows or groups have the rarer outcome: without one fold, no pair is left to "
-            "learn from."
+            "Too few rows or groups have the rarer outcome: they cannot be split into some to "
+            "learn from and some to test, each with outcomes to compare."
         )
     return folds
 
@@ -213,7 +214,8 @@ def validate(
     permutations : int, default=0
         How often to repeat one cross-validation with the covariates shuffled among the rows, for
         `p_value`, which is at least 1 / (permutations + 1). Each costs as much as a repeat. Rows
-        move only within a stratum, and a group changes places with one of its own size.
+        move only within a stratum. Groups change places, and their rows are shuffled. A design
+        that allows too few permutations is refused.
     n_jobs : int, default=None
         Fits to run at once through joblib. It never changes the result.
     progressbar : bool, default=True
@@ -243,19 +245,22 @@ def validate(
     sample, (splitting, seeding, shuffling) = procedure.sample, as_generator(random_state).spawn(3)
     response, folds = sample.response, _repeated_folds(sample, repeats, splitting)
     runs = [(procedure, own) for own in folds]
-    for _ in range(permutations):
-        runs.append((procedure._replace(source=permute_clusters(response, shuffling)), folds[0]))
+    if permutations:
+        draw = Permutations(response).draw
+        runs += [
+            (procedure._replace(source=draw(shuffling)), folds[0]) for _ in range(permutations)
+        ]
     tasks = [
         (own.score_fold, with_seeds(split, [seeding.integers(2**31) for _ in split]))
         for own, split in runs
     ]
     run = partial(run_jobs, n_jobs=n_jobs, progressbar=progressbar, description="Validating")
-    scores = np.array([held.pooled[0] for held in cross_validate(tasks, run)])
+    scores = cross_validate(tasks, run)
+    held = [HeldOut.of(split, x[0]) for (_, split), x in zip(runs, scores, strict=True)]
 
-    scores, shuffled = scores[:repeats], [concordance(response, x) for x in scores[repeats:]]
-    found = Jackknife.of(response, scores)
-    as_good = np.count_nonzero(np.array(shuffled) >= found.values[0] - 1e-12)
-    predictions, horizon = calibration.predict(sample.family, response, scores.mean(0), folds[0])
+    pairs, found = FoldPairs(response, held[0].fold), Jackknife.of(response, held[:repeats])
+    as_good = sum(pairs.concordance(x.score) >= found.values[0] - 1e-12 for x in held[repeats:])
+    predictions, horizon = calibration.predict(sample.family, response, held[:repeats])
     return Validation(
         float(found.values.mean()),
         interval(response, found, _FOLDS),
@@ -264,5 +269,5 @@ def validate(
         horizon,
         _family=sample.family,
         _response=response,
-        _scores=scores,
+        _repeats=held[:repeats],
     )

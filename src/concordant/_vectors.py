@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from concordant._columns import label_codes
+from concordant._columns import _distinct, _level, label_codes
 from concordant._containers import as_array
 
 
@@ -45,6 +45,21 @@ def read_strata(strata: Any, n_rows: int) -> np.ndarray | None:
     """
     if strata is None:
         return None
+    codes = np.column_stack([label_codes(part, "strata") for part in _columns(strata, n_rows)])
+    _refuse_missing((codes < 0).any(axis=1), "strata")
+    return np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+
+
+def name_strata(strata: Any, n_rows: int) -> np.ndarray:
+    """Return each row's stratum as text, which is the same in any table that has that stratum."""
+    parts = []
+    for part in _columns(strata, n_rows):
+        cells, codes = _distinct(part, "strata")
+        parts.append(np.array([repr(x if x is None else _level(x)) for x in cells], object)[codes])
+    return np.add.reduce(parts)
+
+
+def _columns(strata: Any, n_rows: int) -> np.ndarray:
     labels = as_array(strata)
     if labels.ndim not in (1, 2) or not labels.size:
         raise ValueError(
@@ -52,9 +67,7 @@ def read_strata(strata: Any, n_rows: int) -> np.ndarray | None:
             f"got shape {labels.shape}."
         )
     _check_length(labels, n_rows, "strata")
-    codes = np.column_stack([label_codes(part, "strata") for part in labels.reshape(n_rows, -1).T])
-    _refuse_missing((codes < 0).any(axis=1), "strata")
-    return np.unique(codes, axis=0, return_inverse=True)[1].ravel()
+    return labels.reshape(n_rows, -1).T
 
 
 def check_rows(values: np.ndarray, n_rows: int, name: str) -> None:

@@ -1,0 +1,99 @@
+"""What cross-validated scores say: how well they rank, and where they lie on a fit's own scale.
+
+Each fold's model has a scale of its own. So rows are ranked only against those of their fold.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from .._posterior.diagnosis import Signal
+from .._risk.association import RankTest
+from .._risk.count import count_pairs
+from .._risk.outcome import Response
+from .folds import Fold
+
+# A stratum's scores are matched by themselves if it has this many training rows.
+_ROWS_TO_MATCH = 10
+# Folds train on each other's rows, which doubles the variance of a held-out score under no signal.
+_SHARED_ROWS = 2.0
+
+
+class HeldOut(NamedTuple):
+    """One cross-validation, in which each row was held out once."""
+
+    fold: np.ndarray  # of each row
+    scores: np.ndarray  # of all rows, by each fold's model
+
+    @classmethod
+    def of(cls, folds: Sequence[Fold], scores: np.ndarray) -> Self:
+        fold = np.empty(scores.shape[1], np.intp)
+        for k, own in enumerate(folds):
+            fold[own.test] = k
+        return cls(fold, scores)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.fold[rows], self.scores[:, rows])
+
+    @property
+    def score(self) -> np.ndarray:
+        """Each row's score by the model that did not see it."""
+        return np.take_along_axis(self.scores, self.fold[None], axis=0)[0]
+
+    def signal(self, response: Response) -> Signal:
+        split, score = response.within(self.fold), self.score
+        z = RankTest(split.take(split.order)).z(score[split.order]) / np.sqrt(_SHARED_ROWS)
+        return Signal(FoldPairs(response, self.fold).concordance(score), max(float(z), 0.0))
+
+    def on_scale_of(self, reference: np.ndarray, stratum: np.ndarray) -> np.ndarray:
+        """Move the held-out scores to the scale of another score of the same rows.
+
+        The quantiles of the two are matched on each fold's training rows. That is done for each
+        stratum that has enough, since no pair fixes how the scores of two strata compare.
+        """
+        moved = np.empty(reference.size)
+        for fold, score in enumerate(self.scores):
+            train, test = np.flatnonzero(self.fold != fold), np.flatnonzero(self.fold == fold)
+            moved[test] = _match_quantiles(score[test], score[train], reference[train])
+            known, new = (pd.Series(x).groupby(stratum[x]).indices for x in (train, test))
+            for k, places in new.items():
+                if (rows := train[known.get(k, [])]).size >= _ROWS_TO_MATCH:
+                    own = test[places]
+                    moved[own] = _match_quantiles(score[own], score[rows], reference[rows])
+        return moved
+
+
+def _match_quantiles(x: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Apply the rising map that takes `source` to `target`. Beyond their range it is straight."""
+    values, counts = np.unique(source, return_counts=True)
+    heights = np.add.reduceat(np.sort(target), np.cumsum(counts) - counts) / counts
+    slope = np.ptp(heights) / (np.ptp(values) or 1.0)
+    return np.interp(x, values, heights) + slope * (x - np.clip(x, values[0], values[-1]))
+
+
+class FoldPairs:
+    """The pairs of rows that share a fold.
+
+    A fold keeps all the pairs within its clusters, but few of those between clusters. The two kinds
+    get back their shares of all pairs, unless some fold is a single cluster.
+    """
+
+    def __init__(self, response: Response, fold: np.ndarray) -> None:
+        self.all, self.inner = response.within(fold), None
+        inner = response.within(response.cluster)
+        self.inner_share = inner.outcome.n_pairs / response.outcome.n_pairs
+        clusters = np.bincount(fold[np.unique(response.cluster, return_index=True)[1]])
+        if self.inner_share > 0 and clusters.min() > 1:
+            self.inner = inner
+
+    def concordance(self, score: np.ndarray, kept: np.ndarray | None = None) -> float:
+        """Return that of all rows, or of those that are `kept`; NaN if they make no pair."""
+        wrong, pairs = count_pairs(self.all, score, kept)
+        if self.inner is not None:
+            inner_wrong, inner = count_pairs(self.inner, score, kept)
+            if 0 < inner < pairs * (1 - 1e-9):
+                between = (wrong - inner_wrong) / (pairs - inner)
+                return 1 - between - self.inner_share * (inner_wrong / inner - between)
+        return 1 - wrong / pairs if pairs > 0 else np.nan
