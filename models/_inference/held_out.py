@@ -15,8 +15,8 @@ from .._risk.count import count_pairs
 from .._risk.outcome import Response
 from .folds import Fold
 
-# A stratum's scores are matched by themselves if it has this many training rows.
-_ROWS_TO_MATCH = 10
+# Two scales are matched by the means of this many neighbouring rows.
+_ROWS_TO_MATCH = 20
 # Folds train on each other's rows, which doubles the variance of a held-out score under no signal.
 _SHARED_ROWS = 2.0
 
@@ -59,16 +59,20 @@ class HeldOut(NamedTuple):
             moved[test] = _match_quantiles(score[test], score[train], reference[train])
             known, new = (pd.Series(x).groupby(stratum[x]).indices for x in (train, test))
             for k, places in new.items():
-                if (rows := train[known.get(k, [])]).size >= _ROWS_TO_MATCH:
+                if (rows := train[known.get(k, [])]).size >= _ROWS_TO_MATCH // 2:
                     own = test[places]
                     moved[own] = _match_quantiles(score[own], score[rows], reference[rows])
         return moved
 
 
 def _match_quantiles(x: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Apply the rising map that takes `source` to `target`. Beyond their range it is straight."""
-    values, counts = np.unique(source, return_counts=True)
-    heights = np.add.reduceat(np.sort(target), np.cumsum(counts) - counts) / counts
+    """Apply a rising map that takes `source` to `target`. Beyond their range it is straight."""
+    # Single rows would make the map jagged where scores are sparse, as between separated classes.
+    first = np.linspace(0, source.size, max(source.size // _ROWS_TO_MATCH, 2), False).astype(int)
+    sums = np.add.reduceat(np.sort([source, target]), np.unique(first), axis=1)
+    means = sums / np.diff(np.unique(first), append=source.size)
+    values, tied = np.unique(means[0].round(9), return_inverse=True)
+    heights = np.bincount(tied, means[1]) / np.bincount(tied)
     slope = np.ptp(heights) / (np.ptp(values) or 1.0)
     return np.interp(x, values, heights) + slope * (x - np.clip(x, values[0], values[-1]))
 

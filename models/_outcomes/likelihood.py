@@ -16,7 +16,7 @@ from scipy.special import expit, log_expit, logit
 
 # Each coefficient has an exponential prior of this rate, which keeps it finite where the score
 # separates the outcomes. A term's unit is its standard deviation.
-_PRIOR_RATE = 1.0
+_PRIOR_RATE = 0.5
 _MOST_STEPS, _MOST_HALVINGS, _TOLERANCE = 100, 30, 1e-6
 
 
