@@ -179,6 +179,11 @@ def test_cells_that_hold_quantities(cells, expected):
         (column(["02", "01", "10"]), ("01", "02", "10")),
         (column(["10-19", "<10", "20-29"]), ("10-19", "20-29", "<10")),
         (column(["yes", "?", "no"]), ("?", "no", "yes")),
+        (column(["I", "II", "III", "Unknown"]), ("I", "II", "III", "Unknown")),
+        (column(["0", "1", "Unknown"]), ("0", "1", "Unknown")),
+        (column(["01", "02", "03", "Unknown"]), ("01", "02", "03", "Unknown")),
+        (column(["1", "2", "3", "no garage"]), ("1", "2", "3", "no garage")),
+        (column(["1", "2", "3", "Unknown"], "category"), ("1", "2", "3", "Unknown")),
         (column([" a", "a ", "", "  ", "b"]), ("a", "b")),
         (column(["1-49", "10-50", "12-99"]), ("1-49", "10-50", "12-99")),
         (column(["0/1", "1/1", "1/2"]), ("0/1", "1/1", "1/2")),
@@ -403,6 +408,20 @@ def test_dates_as_text_are_refused_in_any_spelling(spelling, n_dates):
     dates = pd.date_range("1999-01-01", periods=n_dates, freq="31D").strftime(spelling)
     with pytest.raises(ValueError, match="'c' holds dates as text"):
         read_table(column([*dates, "?"] * 3))
+
+
+@pytest.mark.parametrize(
+    "placeholder",
+    [
+        *("[Not Available]", "[Discrepancy]", "'--", "Unknown", "UNK", "not reported", "N/D"),
+        *("Not_Applicable", "Don't know", "Refused", "Prefer not to say", "(missing)", ".a"),
+    ],
+)
+@pytest.mark.parametrize("scale", [["70", "80", "90"], [0.5, 1, 2], ["5%", "10%"]])
+def test_a_placeholder_does_not_turn_a_scale_into_categories(scale, placeholder):
+    with pytest.raises(ValueError, match="'c' holds numbers as text") as error:
+        read_table(column([*scale, placeholder] * 3))
+    assert repr(placeholder) in str(error.value)
 
 
 def dictionary(codes, levels, ordered=False):

@@ -241,6 +241,7 @@ DURATIONS = pd.to_timedelta(TIME, unit="D")
     "y",
     [
         np.rec.fromarrays([EVENT, TIME], names="Status,Survival_in_days"),
+        np.rec.fromarrays([EVENT, TIME], names="cens,time"),
         np.rec.fromarrays([TIME, EVENT], names="futime,death"),
         np.rec.fromarrays([TIME, [1, 0, 1]], names="time,event"),
         np.rec.fromarrays([EVENT, DURATIONS.to_numpy()]),
@@ -249,11 +250,7 @@ DURATIONS = pd.to_timedelta(TIME, unit="D")
             for frame in (pd.DataFrame, pl.DataFrame, pa.table)
             for columns in (
                 {"time": TIME, "event": EVENT},
-                {
-                    "event": [1, 0, 1],
-                    "id": list("abc"),
-                    "time": DURATIONS.to_pytimedelta().tolist(),
-                },
+                {"event": [1, 0, 1], "time": DURATIONS.to_pytimedelta().tolist()},
             )
         ),
         pd.DataFrame({"time": DURATIONS, "event": EVENT}, dtype=object),
@@ -303,3 +300,99 @@ def test_bad_survival_columns(change, message):
 def test_bad_survival_layouts(y, message):
     with pytest.raises(ValueError, match=message):
         read_survival(y, 3)
+
+
+@pytest.mark.parametrize(
+    "container",
+    [pd.DataFrame, pl.DataFrame, pa.table, lambda y: pd.DataFrame(y).to_records(index=False)],
+)
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"entry": TIME, "time": TIME, "event": EVENT}, "has 'entry' beside.*Delayed entry"),
+        ({"start": TIME, "stop": TIME, "event": EVENT}, "It has 'start', 'stop', 'event'"),
+        ({"Time": TIME, "event ": [1, 0, 1]}, "Rename 'Time', 'event '"),
+        ({"time": TIME, "status": [1, 0, 1]}, "It has 'time', 'status'"),
+    ],
+)
+def test_no_column_of_a_survival_outcome_is_dropped(container, columns, message):
+    with pytest.raises(ValueError, match=message):
+        read_survival(container(columns), 3)
+    with pytest.raises(ValueError, match="Use SurvivalRanker"):
+        read_binary(container(columns), 3)
+
+
+def test_an_outcome_of_several_columns_shows_their_names():
+    with pytest.raises(ValueError, match="columns 'months', 'dead'"):
+        read_ordered(pd.DataFrame({"months": TIME, "dead": EVENT}), 3)
+
+
+@pytest.mark.parametrize(
+    "name", ["censored", "Is_Censored", "CNSR", "alive", "event_free", "no event"]
+)
+def test_a_flag_of_the_censored_is_not_taken_for_the_event(name):
+    for fields in {name: EVENT, "months": TIME}, {"months": TIME, name: EVENT}:
+        with pytest.raises(ValueError, match=f"{name!r} seems.*without an event"):
+            read_survival(pd.DataFrame(fields).to_records(index=False), 3)
+
+
+def test_a_flag_needs_a_telling_name_unless_it_comes_first():
+    with pytest.raises(ValueError, match="'cens' could mark the events or the censored"):
+        read_survival(np.rec.fromarrays([TIME, EVENT], names="months,cens"), 3)
+
+
+@pytest.mark.parametrize("event", [[0, 1, 2], [1, 2, 3], ["censored", "relapse", "death"]])
+def test_several_kinds_of_event_are_named_as_competing_risks(event):
+    with pytest.raises(ValueError, match=r"competing risks.*overstate") as error:
+        read_survival(pd.DataFrame({"time": TIME, "event": event}), 3)
+    assert "==" not in str(error.value)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("container", [lambda y: y, pd.Series, pd.DataFrame, pa.array])
+@pytest.mark.parametrize(
+    ("low", "high"), [("control", "case"), ("no", "yes"), (2, 1), (True, False), (1.0, 0.0)]
+)
+def test_a_declared_order_decides_which_class_ranks_high(container, low, high):
+    y = container(pd.Categorical([high, low, high], [low, high], ordered=True))
+    classes, positive, index = read_binary(y, 3)
+    assert (classes.tolist(), classes[index]) == (sorted([low, high]), high)
+    assert positive.tolist() == [True, False, True]
+    assert read_binary(y, 3, pos_label=low)[1].tolist() == [False, True, False]
+
+
+def test_only_a_declared_order_counts_and_it_may_have_unused_levels():
+    cells = ["bad", "mild"]
+    assert read_binary(pl.Series(cells, dtype=pl.Enum(GRADES)), 2)[1].tolist() == [True, False]
+    assert read_binary(pd.Categorical(cells, GRADES), 2)[1].tolist() == [False, True]
+
+
+@pytest.mark.parametrize("read", [read_ordered, read_binary])
+def test_a_misspelt_grade_gets_advice_on_spelling(read):
+    y = pd.Categorical(["mild", "moderate", "severe"]).set_categories(
+        ["mild", "modrate", "severe"], ordered=True
+    )
+    with pytest.raises(ValueError, match=r"spelling.*no row has 'modrate'") as error:
+        read(y, 3)
+    assert "Drop those rows" not in str(error.value)
+
+
+@pytest.mark.parametrize("label", ["Benign", "benigne"])
+def test_a_third_class_that_is_a_misspelling_is_pointed_out(label):
+    with pytest.raises(ValueError, match="are one label, correct the spelling"):
+        read_binary(["benign", "malignant", label], 3)
+
+
+def test_an_unknown_outcome_is_no_grade_unless_it_is_placed_between_others():
+    def graded(*grades):
+        return pd.Categorical(grades, grades, ordered=True)
+
+    with pytest.raises(ValueError, match="grade 'Not reported'"):
+        read_ordered(graded("I", "II", "Not reported"), 3)
+    for y in (
+        graded("no", "Don't know", "yes"),
+        graded("None", "+", "++"),
+        graded("Declined", "No change", "Improved"),
+    ):
+        assert read_ordered(y, 3)[0].tolist() == [0, 1, 2]
+    assert read_ordered(graded("I", "II", "Unknown")[:2], 2)[0].tolist() == [0, 1]

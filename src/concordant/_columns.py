@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from concordant._containers import Declared, holds_numbers
-from concordant._disguises import NUMBER, refuse_disguised, refuse_identifier
+from concordant._disguises import NUMBER, PADDED_CODE, refuse_disguised, refuse_identifier
 from concordant._text import quote
 
 type Kind = Literal["numbers", "dates", "durations", "categories"]
@@ -27,7 +27,6 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 # Below this many rows, finding the distinct values costs more than reading every cell.
 _FEW_ROWS = 32
 
-_PADDED_CODE = re.compile(r"0\d+")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _POINT_ZERO = re.compile(r"\.0\b")
 # Left by fixed-width exports, web pages and joined files: NUL, zero-width spaces, byte order marks.
@@ -91,6 +90,12 @@ def level_codes(levels: Sequence[str]) -> dict[str, int]:
     return code_of
 
 
+def distinct_levels(values: np.ndarray, name: str) -> list[str]:
+    """Return the levels that occur among some cells."""
+    cells, _ = _distinct(values, name)
+    return sorted({_level(cell) for cell in cells if cell is not None}, key=_level_order)
+
+
 def label_codes(values: np.ndarray, name: str) -> np.ndarray:
     """Number the distinct labels of a vector as its levels would be, with -1 where missing."""
     cells, codes = _distinct(values, name)
@@ -127,7 +132,7 @@ def _tidy(cell: Any) -> Any:
 
 def _kind(cell: Any, name: str) -> Kind:
     if isinstance(cell, str):
-        is_number = NUMBER.fullmatch(cell) and not _PADDED_CODE.fullmatch(cell)
+        is_number = NUMBER.fullmatch(cell) and not PADDED_CODE.fullmatch(cell)
         return "numbers" if is_number else "categories"
     if isinstance(cell, dt.date | np.datetime64 | pd.Period):
         return "dates"

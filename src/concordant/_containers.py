@@ -45,6 +45,17 @@ def as_row(case: Any) -> Any:
     return as_array(case)[None] if np.ndim(case) == 1 else case
 
 
+def named_columns(y: Any) -> list[tuple[Any, Any]]:
+    """Return the labels and columns of a frame or a structured array. Anything else has none."""
+    if isinstance(y, np.ndarray):
+        return [(field, y[field]) for field in y.dtype.names or ()] if y.ndim == 1 else []
+    if isinstance(y, pd.DataFrame):
+        return list(y.items())
+    if not nw.dependencies.is_into_dataframe(y):
+        return []
+    return [(x.name, x.to_native()) for x in nw.from_native(y, eager_only=True).iter_columns()]
+
+
 def as_table(X: Any) -> Table:
     """Return `X` as an array, a pandas frame or a narwhals frame, refusing what is no table."""
     table: Table
@@ -140,6 +151,13 @@ def holds_numbers(values: np.ndarray) -> bool:
     if values.dtype == object:
         return _PLAIN_NUMBERS.issuperset(map(type, values.flat))
     return values.dtype.kind in "biuf"
+
+
+def text_in(cells: np.ndarray) -> list[str | bytes]:
+    """Return the distinct cells that are text."""
+    if cells.dtype.kind not in "OSUT":
+        return []
+    return list(dict.fromkeys(cell for cell in cells.tolist() if isinstance(cell, str | bytes)))
 
 
 def column_values(table: Table, positions: np.ndarray) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 from concordant._text import quote
 
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.I)
+PADDED_CODE = re.compile(r"0\d+")
 
 # More distinct numbers than this among text are measurements, not levels such as 1, 2, 3+.
 _MOST_NUMERIC_LEVELS = 15
@@ -17,6 +18,21 @@ _LEVELS_PARSED = 100
 _FORMATTED_NUMBER = re.compile(r"[(+\-−]?[$€£¥]?\s?[+\-−]?[.,]?\d([\d.,'’\s]*\d)?\s?[%‰$€£¥]?\)?")
 _MEASUREMENT = re.compile(r"[<>≤≥~=]*\s?[+\-−]?\d[\d.,]*\s?(?P<unit>[^\d\s]\D{0,8}\d?)?")
 _MISSING_MARK = re.compile(r"[?.*_\-–—]+|#.+[!?]|#?n[./]?a\.?|<na>|nan|null|none|missing", re.I)
+# What clinical and survey exports write for a missing value, such as "[Not Available]".
+_UNKNOWN = re.compile(
+    r"\W*(unk|un(known|available|specified|determined|reported|recorded|answered|assessed|tested)"
+    r"|not?[ _](available|applicable|known|reported|recorded|stated|specified|provided|collected"
+    r"|done|performed|tested|measured|assessed|evaluated|evaluable|determined|asked|answer(ed)?"
+    r"|data|information|result|value)|(do not|don['’]?t) know|missing([ _](data|value))?)\W*",
+    re.I,
+)
+# These can be grades too, but among numbers they stand for a missing one: "'--", ".a", "Refused".
+_NO_NUMBER = re.compile(
+    r"['\"][?._\-–—]*['\"]?|\[[a-z ]+\]|<[a-z ]+>|\.[a-z]|\W*(n[./ ]?[adkr]|dk|tbd|null|blank|empty"
+    r"|(not|unable to|cannot|prefer not|declined|refused|unknown|missing)([ _/][a-z _/'’]*)?"
+    r"|no response|unsure|undefined|indeterminate|inapplicable|pending|invalid|error)\W*",
+    re.I,
+)
 _MONTH = re.compile(r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", re.I)
 _TIME_OF_DAY = re.compile(r"[T ,:_]+\d\d?:\d\d.*")
 _YEAR = re.compile(r"(?<!\d)(1[6-9]|2[01])\d\d|^\d\d?([-/.])\d\d?\2\d\d$")
@@ -25,7 +41,7 @@ _DECLARE = "If these are categories, give the column a categorical dtype."
 
 def refuse_disguised(levels: list[str], name: str) -> None:
     """Refuse the levels of a text column if they are numbers or dates."""
-    values = [level for level in levels if not _MISSING_MARK.fullmatch(level)]
+    values = [level for level in levels if not _is_placeholder(level)]
     odd = [level for level in levels if not NUMBER.fullmatch(level)]
     if not odd or not values:
         return
@@ -36,7 +52,10 @@ def refuse_disguised(levels: list[str], name: str) -> None:
             f"Column {name!r} holds dates as text, such as {quote(dates)}. Convert it with "
             f"pandas.to_datetime, or drop it. {_DECLARE}"
         )
-    only_numbers = all(_FORMATTED_NUMBER.fullmatch(k) or _MISSING_MARK.fullmatch(k) for k in odd)
+    only_numbers = all(NUMBER.fullmatch(k) or _FORMATTED_NUMBER.fullmatch(k) for k in values)
+    if all(map(NUMBER.fullmatch, values)) and not all(map(_MISSING_MARK.fullmatch, odd)):
+        # "Unknown" can be an answer. Beside codes, or two numbers, it hides no order.
+        only_numbers = len(values) > 2 and not any(map(PADDED_CODE.fullmatch, values))
     units = Counter(unit for unit in map(_unit, levels) if unit is not None)
     n_numbers = max(units.values(), default=0)
     if only_numbers or n_numbers > max(_MOST_NUMERIC_LEVELS, len(values) / 2):
@@ -55,6 +74,15 @@ def refuse_identifier(n_levels: int, n_values: int, name: str) -> None:
             f"Column {name!r} has {n_levels} levels among {n_values} values, so it looks like an "
             "identifier or free text. Drop it, make it the index, or group its levels."
         )
+
+
+def means_unknown(text: str) -> bool:
+    """Tell whether the text says in words that a value is missing, as "Not reported" does."""
+    return bool(_UNKNOWN.fullmatch(text))
+
+
+def _is_placeholder(text: str) -> bool:
+    return any(kind.fullmatch(text) for kind in (_MISSING_MARK, _UNKNOWN, _NO_NUMBER))
 
 
 def _is_date(text: str) -> bool:

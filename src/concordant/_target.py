@@ -2,20 +2,34 @@
 
 import unicodedata
 from collections import Counter
+from difflib import get_close_matches
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from concordant._columns import read_quantities
-from concordant._containers import as_array, column_values, declaration
-from concordant._text import quote
-from concordant._vectors import as_numbers, check_rows, refuse_infinite, refuse_negative
+from concordant._containers import Declared, as_array, declaration, named_columns, text_in
+from concordant._disguises import means_unknown
+from concordant._survival import is_survival, read_survival, read_times
+from concordant._text import folded, quote
+from concordant._vectors import as_numbers, check_rows, refuse_infinite
+
+__all__ = [
+    "is_survival",
+    "read_binary",
+    "read_labels",
+    "read_ordered",
+    "read_outcome",
+    "read_survival",
+    "read_times",
+    "read_vector",
+    "sign_in_doubt",
+]
 
 _USE_ORDINAL = " To rank by a grade or an amount, use OrdinalRanker."
-_CODE_EVENTS = "Pass True or 1 where the event happened, and False or 0 where the time is censored"
+# Comparing spellings takes quadratic time, and y may be an identifier.
+_LABELS_COMPARED = 20
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +60,8 @@ def read_binary(
     classes : ndarray of shape (2,)
         The labels as given, sorted.
     positive : ndarray of bool, shape (n_rows,)
-        Which rows have the label `pos_label`; by default that is the last of `classes`.
+        Which rows have the label `pos_label`. By default that is the higher in the order that the
+        dtype of `y` declares or, without one, the last of `classes`.
     positive_index : int
         The position of that label in `classes`.
     """
@@ -56,12 +71,16 @@ def read_binary(
     if len(given) > 2:
         raise ValueError(
             f"Only binary classification is supported. y has {len(given)} classes: "
-            f"{quote(given)}. Merge them into two, or set one against the rest.{_USE_ORDINAL}"
+            f"{quote(given)}.{_misspellings(given)} Drop any rows whose outcome is unknown. Merge "
+            f"real classes into two, or set one against the rest.{_USE_ORDINAL}"
         )
     recoded = recodable and isinstance(y, np.ndarray) and y.dtype.kind == "i" and given == [0, 1]
     if sign_in_doubt(classes, pos_label) and not recoded:
         raise ValueError(f"pos_label={pos_label!r} is not one of the labels in y: {quote(given)}.")
-    index = given.index(pos_label) if pos_label in given else 1
+    if pos_label is None and (declared := _declaration(y)) and declared.order is not None:
+        index = int(pd.Index(declared.order.tolist()).get_indexer(classes).argmax())
+    else:
+        index = given.index(pos_label) if pos_label in given else 1
     return classes, codes == index, index
 
 
@@ -92,13 +111,12 @@ def read_ordered(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
     """
     _refuse_survival(y)
     cells = read_vector(y, n_rows)
-    if (frame := _as_frame(y)) is not None:
-        y = frame.iloc[:, 0] if isinstance(frame, pd.DataFrame) else frame[:, 0]
-    declared, grades = declaration(y), None
+    declared, grades = _declaration(y), None
     if declared and declared.order is not None:
         grades = np.array(pd.Series(declared.order).infer_objects())
         values = pd.Index(grades).get_indexer(cells).astype(np.float64)
-    elif text := _text_in(cells):
+        _refuse_unknown(grades[np.unique(values).astype(np.intp)].tolist())
+    elif text := text_in(cells):
         raise ValueError(
             f"y holds text with no order, such as {quote(text)}. Declare the grades from lowest to "
             "highest, with pandas.Categorical(y, categories=[...], ordered=True) or a polars Enum, "
@@ -112,29 +130,6 @@ def read_ordered(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
             "so there is nothing to rank."
         )
     return values, grades
-
-
-def read_survival(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Read right-censored times, with at least one event.
-
-    `y` is a DataFrame or structured array with the columns ``time`` and ``event``, or a structured
-    array of two fields, whatever their names and order, of which the event alone is boolean.
-
-    Returns
-    -------
-    time : ndarray of float, shape (n_rows,)
-        Finite and not negative; days, if given as durations. Never write to it.
-    event : ndarray of bool, shape (n_rows,)
-        True where the event happened at that time, False where follow-up ended without it.
-    """
-    _refuse_none(y)
-    if (columns := _survival_columns(y)) is None:
-        raise ValueError(
-            "y must be a DataFrame with the columns 'time' and 'event', or a structured array of "
-            "a boolean event and a time. Use pandas.DataFrame({'time': ..., 'event': ...})."
-        )
-    check_rows(columns[0], n_rows, "y's time")
-    return read_times(columns[0], "y's time"), _read_events(columns[1], n_rows)
 
 
 def _read_classes(labels: np.ndarray, if_continuous: str = "") -> tuple[np.ndarray, np.ndarray]:
@@ -168,85 +163,62 @@ def _read_classes(labels: np.ndarray, if_continuous: str = "") -> tuple[np.ndarr
     return classes, codes
 
 
-def read_times(cells: np.ndarray, name: str) -> np.ndarray:
-    """Read lengths of time, which are finite and not negative; durations become days."""
-    kind = pd.api.types.infer_dtype(cells)
-    if kind.startswith(("date", "period")):
-        raise ValueError(f"{name} holds dates. Subtract the date at which follow-up began.")
-    if kind == "boolean":
-        raise ValueError(f"{name} holds booleans. Have the time and the event changed places?")
-    if kind.startswith("timedelta"):
-        cells = read_quantities(cells, "time", "durations")
-    time = as_numbers(cells, name)
-    refuse_negative(time, name)
-    return time
-
-
-def _read_events(cells: np.ndarray, n_rows: int) -> np.ndarray:
-    name = "y's event"
-    check_rows(cells, n_rows, name)
-    if text := _text_in(cells):
-        raise ValueError(f"{name} holds text, {quote(text)}, which is ambiguous. {_CODE_EVENTS}.")
-    codes = as_numbers(cells, name)
-    if not np.isin(codes, (0, 1)).all():
-        seen = [int(code) if code.is_integer() else code for code in np.unique(codes).tolist()]
-        raise ValueError(
-            f"{name} is coded {quote(seen)}, which is ambiguous. {_CODE_EVENTS}: for example, "
-            f"status == {seen[-1]}."
-        )
-    if not codes.any():
-        raise ValueError(f"y has no events: every time is censored. {_CODE_EVENTS}.")
-    return codes == 1
-
-
-def _survival_columns(y: Any) -> list[np.ndarray] | None:
-    """Return the cells of the time and the event, or None if `y` is not laid out as those two."""
-    if isinstance(y, np.ndarray) and y.dtype.names and y.ndim == 1:
-        fields = y.dtype.names
-        flags = [field for field in fields if y.dtype[field].kind == "b"]
-        if {"time", "event"} <= set(fields):
-            return [as_array(y["time"]), as_array(y["event"])]
-        if len(fields) == 2 and len(flags) == 1:
-            return [as_array(y[field]) for field in sorted(fields, key=flags.count)]
-    elif (frame := _as_frame(y)) is not None:
-        labels = list(frame.columns)
-        if labels.count("time") == labels.count("event") == 1:
-            positions = np.array([labels.index("time"), labels.index("event")])
-            return list(column_values(frame, positions))
-    return None
-
-
-def is_survival(y: Any) -> bool:
-    """Tell whether `y` is laid out as times with their events."""
-    has_fields = isinstance(y, np.ndarray) and len(y.dtype.names or ()) > 1
-    return has_fields or _survival_columns(y) is not None
-
-
 def _refuse_survival(y: Any) -> None:
     if is_survival(y):
         raise ValueError("y looks like survival times with their events. Use SurvivalRanker.")
 
 
-def _as_frame(y: Any) -> pd.DataFrame | nw.DataFrame[Any] | None:
-    if isinstance(y, pd.DataFrame):
-        return y
-    return nw.from_native(y, eager_only=True) if nw.dependencies.is_into_dataframe(y) else None
-
-
-def _text_in(cells: np.ndarray) -> list[str | bytes]:
-    if cells.dtype.kind not in "OSUT":
-        return []
-    return list(dict.fromkeys(cell for cell in cells.tolist() if isinstance(cell, str | bytes)))
-
-
 def read_vector(y: Any, n_rows: int) -> np.ndarray:
     """Read `y` as a vector of any type, with one value for each row and none missing."""
-    _refuse_none(y)
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if len(names := [name for name, _ in named_columns(y)]) > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has the columns {quote(names, most=10)}. Pass one of "
+            "them. Survival times need SurvivalRanker, and the columns 'time' and 'event'."
+        )
     values = column_or_1d(as_array(y), warn=True)
+    if len(values) == n_rows and (declared := _declaration(y)):
+        _refuse_undeclared(values, declared)
     check_rows(values, n_rows, "y")
     return values
 
 
-def _refuse_none(y: Any) -> None:
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+def _declaration(y: Any) -> Declared | None:
+    """Return what the dtype of a vector, or of a frame's only column, says of its categories."""
+    columns = named_columns(y)
+    return declaration(columns[0][1] if columns else y)
+
+
+def _refuse_undeclared(values: np.ndarray, declared: Declared) -> None:
+    """Refuse the gaps in a categorical y, which is all that is left of a misspelt value."""
+    if not (missing := pd.isna(values)).any():
+        return
+    seen = set(values[~missing].tolist())
+    unused = [] if declared.order is None else [x for x in declared.order if x not in seen]
+    raise ValueError(
+        f"y is missing in {missing.sum()} of {len(values)} rows, first at position "
+        f"{missing.argmax()}. A value that is not among the declared categories becomes missing, "
+        "so check the spelling of those rows' original values, and of the categories"
+        + (f": no row has {quote(unused)}. " if unused else ". ")
+        + "Leave out only the rows whose outcome is unknown."
+    )
+
+
+def _refuse_unknown(grades: list[Any]) -> None:
+    """Refuse a lowest or highest grade that means "unknown". Between others it is deliberate."""
+    if unknown := [x for x in (grades[0], grades[-1]) if means_unknown(str(x))]:
+        raise ValueError(
+            f"y has the grade {unknown[0]!r}, which seems to stand for a missing outcome and so "
+            "has no rank. Drop those rows from X and y, or rename it if it is a real grade."
+        )
+
+
+def _misspellings(labels: list[Any]) -> str:
+    """Suggest that two labels which are nearly the same are one."""
+    texts = [label for label in labels[:_LABELS_COMPARED] if isinstance(label, str)]
+    for i, label in enumerate(texts):
+        earlier = {folded(text): text for text in texts[:i]}
+        if close := get_close_matches(folded(label), earlier, n=1, cutoff=0.8):
+            return f" If {earlier[close[0]]!r} and {label!r} are one label, correct the spelling."
+    return ""
