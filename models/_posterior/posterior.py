@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from scipy.sparse import csc_array, csr_array
 
-from concordant._cautions import warn_if_outside
+from concordant._drift import Profile, Tally
 from concordant._limits import require_memory
 from concordant._table import Schema
 
@@ -27,8 +27,6 @@ _SHOWN = 6
 _PLOTTED = {"row": slice(1), "covariate": slice(2), "doubtful": slice(1)}
 _TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
-# A covariate is important if its mean effect has this share of the Euclidean norm of all effects.
-_IMPORTANT = 0.2
 
 
 class PriorInclusion(NamedTuple):
@@ -133,18 +131,21 @@ class Posterior:
         return np.r_[own, np.setdiff1d(paired, own)].astype(np.intp)
 
     @cached_property
-    def _guarded(self) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
-        """The important columns' training ranges, names and positions in `needed`."""
-        sizes, (first, last) = self.mean_sizes, self.basis.extremes
-        spans: dict[int, tuple[float, ...]] = {}
-        for j in np.flatnonzero(sizes > _IMPORTANT * np.linalg.norm(sizes)):
-            if pair := self.pair_at(self.basis.columns[j]):
-                spans |= {margin.column: margin.span for margin in pair.margins}
+    def _profile(self) -> Profile:
+        """What the `needed` columns held at fit, as far as the basis and the pairs record it."""
+        basis, shares = self.basis, self.mean_sizes**2 / (np.sum(self.mean_sizes**2) or 1)
+        importance = np.zeros(len(self.schema.names))
+        tallies: dict[int, Tally] = {}
+        for j, column in enumerate(basis.columns.tolist()):
+            own = slice(*basis.level_start[j : j + 2])
+            knots, counts = basis.knots[own], basis.counts[own]
+            importance[np.unique(self.sources[j])] += shares[j]
+            if pair := self.pair_at(column):
+                tallies = _margin_tallies(pair, knots, counts) | tallies
             else:
-                spans[self.basis.columns[j]] = tuple(self.basis.knots[[first[j], last[j]]])
-        low, high = np.reshape(list(spans.values()), (-1, 2)).T
-        places = pd.Index(self.needed).get_indexer(list(spans))
-        return low, high, [self.schema.names[j] for j in spans], places
+                tallies[column] = Tally(knots, counts, knots[0], np.fmax.reduce(knots))
+        needed = {column: tallies[column] for column in self.needed.tolist()}
+        return Profile.of_tallies(needed, self.schema, importance[self.needed])
 
     def _read_needed(self, X: Any) -> np.ndarray:
         return self.schema.read(X, self.needed)
@@ -157,8 +158,7 @@ class Posterior:
         """Return the values of the `needed` columns."""
         values = self._read_needed(X)
         if warn and len(self.basis):
-            low, high, names, columns = self._guarded
-            warn_if_outside(values, low, high, names, columns=columns, stacklevel=stacklevel)
+            self._profile.warn(X, values, stacklevel)
         return values
 
     def pick(self, values: np.ndarray) -> np.ndarray:
@@ -284,6 +284,18 @@ def part_of(schema: Schema, columns: Any) -> Schema:
     }
     levels = {i: schema.levels[j] for j, i in place.items() if j in schema.levels}
     return replace(schema, names=tuple(schema.names[j] for j in place), levels=levels, **kinds)
+
+
+def _margin_tallies(pair: Pair, cells: np.ndarray, counts: np.ndarray) -> dict[int, Tally]:
+    """Tally a pair's two columns, given the training rows in each of its cells."""
+    tallies, kept = {}, cells >= 0
+    bins = np.divmod(cells[kept].astype(np.intp), len(pair.second))
+    for margin, own in zip(pair.margins, bins, strict=True):
+        single = np.where(margin.lows == margin.highs, margin.lows, -1)
+        values = np.r_[single, [-1] * margin.rest, [np.nan] * margin.gaps, np.nan]
+        rows = np.r_[np.bincount(own, counts[kept], len(margin)), counts[~kept].sum()]
+        tallies[margin.column] = Tally(values, rows, *margin.span)
+    return tallies
 
 
 def _without_ties(draws: xr.DataArray) -> xr.DataArray:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from concordant._cautions import warn_if_misaligned
+from concordant._cautions import warn_if_counts, warn_if_levels_split, warn_if_misaligned
 from concordant._clusters import read_groups
+from concordant._leakage import refuse_leakage
 from concordant._limits import require_memory
 from concordant._table import ReadTable, table_shape, take_rows
 
@@ -18,6 +19,7 @@ from .._design.dictionaries import (
 )
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response, with_clusters
+from .._outcomes.survival import Survival
 from .._risk.outcome import Response
 
 
@@ -60,7 +62,13 @@ def read_sample(
     )
     if rows.size < n:
         table = take_rows(table, rows)
-    return Sample(table, family, with_clusters(response, table.values, labels), rows, n)
+    response = with_clusters(response, table.values, labels)
+    parts = [-response.value if isinstance(family, Survival) else response.value, response.censored]
+    refuse_leakage(table.values, table.schema.names, y, parts, response.cluster)
+    blocks = response.stratum if labels is None else np.column_stack([response.stratum, labels])
+    warn_if_counts(table.values, np.column_stack(parts), response.weight, blocks, stacklevel=4)
+    warn_if_levels_split(table.schema, stacklevel=4)
+    return Sample(table, family, response, rows, n)
 
 
 def comparable_values(sample: Sample) -> np.ndarray:

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from concordant._text import quote
+from concordant._clusters import row_keys
+from concordant._table import Schema
+from concordant._text import folded, quote
 
 # A row from the training population is outside the range of n rows with probability 2 / (n + 1).
 # In a batch of this size, even at n = 30, a majority is outside with probability under 1e-4.
 _FEWEST_VALUES = 20
+# Columns matter if they have this share of the variance of the effects, a fifth of their norm.
+IMPORTANT = 0.04
+# Rows that were never tallied would have no repeat, where so many are expected, once in 20,000.
+_EXPECTED_REPEATS = 10
 
 
 def warn_if_misaligned(X: Any, *, stacklevel: int = 2, **others: Any) -> None:
@@ -44,6 +50,77 @@ def warn_if_misaligned(X: Any, *, stacklevel: int = 2, **others: Any) -> None:
         )
 
 
+def warn_if_counts(
+    values: np.ndarray,
+    outcome: np.ndarray,
+    weights: np.ndarray | None,
+    blocks: np.ndarray | None = None,
+    *,
+    stacklevel: int = 2,
+) -> None:
+    """Warn if the rows are the cells of a contingency table, and the weights their counts.
+
+    In such a table no row is repeated, though covariates recur with different outcomes. Rows with
+    survey weights repeat as soon as their covariates do.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        The table, from `read_table`.
+    outcome : ndarray of shape (n_rows,) or (n_rows, k)
+        The outcome as numbers.
+    weights : ndarray of shape (n_rows,), or None
+        The weights, as given.
+    blocks : ndarray of int, shape (n_rows,) or (n_rows, k), optional
+        The strata or groups, each of which may have been tallied apart.
+    stacklevel : int
+        As the caller would pass to `warnings.warn`.
+    """
+    if weights is None or (weights % 1).any() or not np.ptp(weights) or weights.mean() < 2:
+        return
+    n = len(values)
+    patterns, outcomes, blocks = (
+        pd.factorize(np.array(row_keys(np.reshape(x, (n, -1))), dtype=object))[0]
+        for x in (values, outcome, np.zeros(n) if blocks is None else blocks)
+    )
+    sizes, n_outcomes = np.bincount(pd.factorize(patterns * n + blocks)[0]), np.bincount(outcomes)
+    # Matched sets have a row for each outcome by design.
+    if n <= n_outcomes.size * (blocks.max() + 1):
+        return
+    if len(np.unique(np.column_stack([patterns, blocks, outcomes]), axis=0)) < n:
+        return
+    repeats = sizes @ (sizes - 1) / 2 * (n_outcomes @ (n_outcomes - 1)) / (n * (n - 1))
+    mostly_complete = 2 * np.count_nonzero(sizes == n_outcomes.size) > sizes.size
+    if mostly_complete or repeats > _EXPECTED_REPEATS:
+        warnings.warn(
+            f"sample_weight looks like counts: it holds whole numbers, and the {n:,} rows list "
+            "each combination of covariates and outcome once. Only the ratios of weights matter, "
+            f"so the fit has the evidence of {n:,} rows and not of {weights.sum():,.0f}, and its "
+            "results may be far off. Repeat each row by its count, as "
+            "table.loc[table.index.repeat(counts)] does, and leave sample_weight out. If the "
+            "weights are not counts, divide them by their sum.",
+            UserWarning,
+            stacklevel=stacklevel + 1,
+        )
+
+
+def warn_if_levels_split(schema: Schema, *, stacklevel: int = 2) -> None:
+    """Warn, once, of a word that is two levels of a column, such as "Male" and "male"."""
+    for j, levels in schema.levels.items():
+        first: dict[str, str] = {}
+        for level in levels:
+            other = first.setdefault(word := folded(level), level)
+            # In codes, such as the genotypes "AaBb" and "aabb", case has a meaning.
+            if other != level and len({x for x in word if x.isalpha()}) > 2:
+                warnings.warn(
+                    f"Column {schema.names[j]!r} has both {other!r} and {level!r}, which count as "
+                    "different levels. If they are one, give them one spelling.",
+                    UserWarning,
+                    stacklevel=stacklevel + 1,
+                )
+                return
+
+
 def warn_if_outside(
     values: np.ndarray,
     low: np.ndarray,
@@ -51,6 +128,7 @@ def warn_if_outside(
     names: Sequence[str] | np.ndarray,
     *,
     columns: np.ndarray | None = None,
+    importance: np.ndarray | None = None,
     stacklevel: int = 2,
 ) -> None:
     """Warn, once, of the columns in which most of a batch is unlike the training rows.
@@ -68,6 +146,8 @@ def warn_if_outside(
         The names of those columns.
     columns : ndarray of int, shape (n_checked,), optional
         Their positions in `values`. By default all its columns are checked.
+    importance : ndarray of shape (n_checked,), optional
+        Their shares of the variance of the effects. By default each of them matters.
     stacklevel : int
         As the caller would pass to `warnings.warn`.
     """
@@ -78,7 +158,9 @@ def warn_if_outside(
     suspects = np.flatnonzero(2 * outside > _FEWEST_VALUES)
     present = np.count_nonzero(~np.isnan(checked[:, suspects]), axis=0)
     strange = suspects[(present >= _FEWEST_VALUES) & (2 * outside[suspects] > present)]
-    if strange.size:
+    shares = np.ones(strange.size) if importance is None else importance[strange]
+    if shares.sum() > IMPORTANT:
+        strange = strange[np.argsort(-shares, kind="stable")]
         warnings.warn(
             f"Most values in column {quote((str(names[j]) for j in strange), most=10)} lie outside "
             "the training range or are unseen levels, so the results may mislead. Check that the "

@@ -10,7 +10,7 @@ from scipy import sparse
 from seeds import generator, seed
 
 import concordant
-from concordant import GibbsRanker
+from concordant import GibbsRanker, Panel, SurvivalRanker
 from concordant.models import SpikeSlab, certify, compare_priors, ranking_model, temperature_path
 
 RNG = generator()
@@ -138,6 +138,7 @@ BAD = {
     "decimal commas": (TABLE.assign(dose=[f"{i},5" for i in range(90)]), Y, "'dose'"),
     "identifier": (TABLE.assign(patient=[f"P-{i}x" for i in range(90)]), Y, "'patient'"),
     "all constant": (TABLE * 0, Y, "constant or empty"),
+    "outcome in X": (TABLE.assign(status=np.where(Y, "ill", "well")), Y, "outcome.*'status'"),
     "sparse": (sparse.csr_array(VALUES), Y, "toarray"),
 }
 
@@ -170,3 +171,55 @@ def test_changed_columns_are_named_at_prediction(method):
     ]:
         with pytest.raises(ValueError, match=message):
             predict(X)
+
+
+def test_the_class_that_is_declared_higher_ranks_high():
+    y = pd.Categorical(np.where(Y, "case", "control"), ["control", "case"], ordered=True)
+    ranker = fit(TABLE, y)
+    assert (ranker.pos_label_, ranker.classes_.tolist()) == ("case", ["case", "control"])
+    np.testing.assert_allclose(ranker.score_samples(TABLE), reference().score_samples(TABLE))
+    np.testing.assert_array_equal(ranker.predict(TABLE) == "case", reference().predict(TABLE))
+
+
+def test_a_time_and_an_event_left_in_the_table_are_both_named():
+    y = pd.DataFrame({"time": generator(1).exponential(900, 90), "event": Y})
+    X = TABLE.assign(log_years=np.log(y["time"] / 365), status=2 - Y)
+    with pytest.raises(ValueError, match="column 'log_years', 'status' is a copy of y"):
+        SurvivalRanker().fit(X, y)
+
+
+def test_counts_as_weights_get_a_warning_whose_remedy_gives_the_risks():
+    table = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [240, 60, 120, 180]})
+    with pytest.warns(UserWarning, match="looks like counts"):
+        ranking_model(table[["x"]], table["y"], sample_weight=table["n"])
+    rows = table.loc[table.index.repeat(table["n"])]
+    risks = fit(rows[["x"]], rows["y"], draws=50).predict_proba(table[["x"]])[::2, 1]
+    np.testing.assert_allclose(risks, [0.2, 0.6], atol=0.06)
+
+
+@cache
+def loans():
+    rng = generator(2)
+    X = pd.DataFrame({"noise": rng.normal(size=400), "debt": rng.normal(size=400)})
+    X["arrears"] = rng.choice(["yes", "no"], 400)
+    return X, 1.5 * X["debt"] + 3 * (X["arrears"] == "yes") + rng.logistic(size=400) > 1.5
+
+
+@pytest.mark.parametrize("form", ["ranker", "pair", "panel"])
+def test_a_broken_batch_is_reported_if_the_column_matters(form):
+    X, y = loans()
+    if form == "pair":
+        y = (X["debt"] > 0) ^ (X["arrears"] == "yes")
+    pairs = [("debt", "arrears")] if form == "pair" else None
+    model = GibbsRanker(draws=50, chains=2, interactions=pairs, random_state=seed())
+    model = (Panel(model, 2) if form == "panel" else model).fit(X, y)
+    model.predict(X.assign(noise=np.nan))
+    model.predict(X[:1].assign(debt=np.nan))
+    X = X[["arrears", "debt"]] if form == "panel" else X
+    for batch, message in [
+        (X.assign(debt=np.nan), "'debt' is missing in 400 of 400 rows, against 0% at fit"),
+        (X.replace("yes", "Yes"), "'arrears' holds the unseen level 'Yes'"),
+        (X.replace("yes", "Y"), "'arrears' has the level 'yes' in 0 of 400 rows"),
+    ]:
+        with pytest.warns(UserWarning, match=message):
+            model.predict(batch)
