@@ -87,6 +87,13 @@ def test_most_means_most_of_the_values_present(inside, outside, missing, expecte
     assert len(warned(cases(50, 1).assign(rate=rate))) == expected
 
 
+@pytest.mark.parametrize(("n_faulty", "expected"), [(2, 0), (50, 1)])
+def test_slight_columns_are_named_only_if_they_matter_together(n_faulty, expected):
+    values, limit = np.tile(np.arange(100) < n_faulty, (30, 1)), np.zeros(100)
+    found = messages(warn_if_outside, values, limit, limit, range(100), importance=limit + 0.01)
+    assert len(found) == expected
+
+
 def test_batches_from_the_training_population_are_silent():
     assert not any(warned(cases(20, stream)) for stream in range(50))
 
@@ -162,7 +169,7 @@ def drift(batch):
         (lambda X: X[:1].assign(home="With_Parents"), "where it held 'with parents'"),
         (lambda X: X.replace("rent", "tenant"), "level 'rent' in 0 of 300 rows"),
         (lambda X: X.replace("rent", None), "and missing cells instead"),
-        (lambda X: X.assign(home=X["home"].str[0]), "the unseen level 'o', 'r', 'w'"),
+        (lambda X: X.assign(home=X["home"].str[0]), "'home'"),
     ],
 )
 def test_a_broken_batch_gets_one_warning_that_names_the_fault(spoil, expected):
@@ -175,4 +182,5 @@ def test_sound_batches_are_silent():
     assert not any(drift(loans(n_rows, n_rows)) for n_rows in range(1, 60, 2))
     assert not drift(batch[:1].assign(income=np.nan, home=None))
     assert not drift(batch[batch["home"] == "own"])
+    assert not drift(batch.iloc[[0] * 50].assign(income=np.nan))
     assert not drift(batch.assign(home=batch["home"].mask(batch.index < 30, "houseboat")))

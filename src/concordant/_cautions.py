@@ -15,7 +15,7 @@ from concordant._text import folded, quote
 # In a batch of this size, even at n = 30, a majority is outside with probability under 1e-4.
 _FEWEST_VALUES = 20
 # Columns matter if they have this share of the variance of the effects, a fifth of their norm.
-IMPORTANT = 0.04
+_IMPORTANT = 0.04
 # Rows that were never tallied would have no repeat, where so many are expected, once in 20,000.
 _EXPECTED_REPEATS = 10
 
@@ -85,7 +85,7 @@ def warn_if_counts(
     )
     sizes, n_outcomes = np.bincount(pd.factorize(patterns * n + blocks)[0]), np.bincount(outcomes)
     # Matched sets have a row for each outcome by design.
-    if n <= n_outcomes.size * (blocks.max() + 1):
+    if n_outcomes.size < 2 or n <= n_outcomes.size * (blocks.max() + 1):
         return
     if len(np.unique(np.column_stack([patterns, blocks, outcomes]), axis=0)) < n:
         return
@@ -158,9 +158,9 @@ def warn_if_outside(
     suspects = np.flatnonzero(2 * outside > _FEWEST_VALUES)
     present = np.count_nonzero(~np.isnan(checked[:, suspects]), axis=0)
     strange = suspects[(present >= _FEWEST_VALUES) & (2 * outside[suspects] > present)]
-    shares = np.ones(strange.size) if importance is None else importance[strange]
-    if shares.sum() > IMPORTANT:
-        strange = strange[np.argsort(-shares, kind="stable")]
+    if importance is not None:
+        strange = worth_naming(strange, importance)
+    if strange.size:
         warnings.warn(
             f"Most values in column {quote((str(names[j]) for j in strange), most=10)} lie outside "
             "the training range or are unseen levels, so the results may mislead. Check that the "
@@ -168,6 +168,13 @@ def warn_if_outside(
             UserWarning,
             stacklevel=stacklevel + 1,
         )
+
+
+def worth_naming(faulty: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """Keep the faulty columns that matter alone or, if none does, all if they matter together."""
+    faulty = faulty[np.argsort(-importance[faulty], kind="stable")]
+    alone = faulty[importance[faulty] > _IMPORTANT]
+    return alone if alone.size or importance[faulty].sum() <= _IMPORTANT else faulty
 
 
 def _is_reordered(first: pd.Index, second: pd.Index) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.stats import hypergeom
 
-from concordant._cautions import IMPORTANT, warn_if_outside
+from concordant._cautions import warn_if_outside, worth_naming
 from concordant._columns import distinct_levels
 from concordant._containers import as_table, column_labels, column_values
 from concordant._table import Schema
@@ -99,20 +99,25 @@ class Profile:
     def warn(self, X: Any, values: np.ndarray, stacklevel: int = 2) -> None:
         """Warn of a batch `X`, whose `columns` were read as `values`. A column is named once."""
         named = np.zeros(self.columns.size, dtype=bool)
+        is_sample = len(values) >= _FEWEST_CELLS and not _is_one_case(values)
 
         def report(findings: dict[int, str], advice: str) -> None:
-            if self.importance[list(findings)].sum() > IMPORTANT:
-                leading = sorted(findings, key=lambda i: -self.importance[i])
+            if leading := worth_naming(np.fromiter(findings, np.intp), self.importance).tolist():
                 more = f" So it is in {len(leading) - 3} more columns." * (len(leading) > 3)
                 text = " ".join(findings[i] for i in leading[:3])
                 warnings.warn(f"{text}{more} {advice}", UserWarning, stacklevel=stacklevel + 2)
                 named[leading] = True
 
         report(
-            self._blank_columns(values),
+            self._blank_columns(values) if is_sample else {},
             "The results may mislead. Check that the values were loaded and joined as at fit.",
         )
-        lost = {i: self._lost_level(X, values[:, i], i) for i in self.levels if not named[i]}
+        lost = {}
+        for i in self.levels.keys() - set(np.flatnonzero(named).tolist()):
+            unseen = self._unseen_levels(X, values[:, i], i)
+            lost[i] = self._respelt_level(unseen, i)
+            if is_sample and not lost[i]:
+                lost[i] = self._lost_level(values[:, i], unseen, i)
         report(
             {i: finding for i, finding in lost.items() if finding},
             "Such rows do not get that level's effect. Check that it is spelt as at fit.",
@@ -129,27 +134,28 @@ class Profile:
         )
 
     def _blank_columns(self, values: np.ndarray) -> dict[int, str]:
-        if (n := len(values)) < _FEWEST_CELLS:
-            return {}
-        present = np.count_nonzero(~np.isnan(values), axis=0)
+        n, present = len(values), np.count_nonzero(~np.isnan(values), axis=0)
         return {
             i: f"Column {self._names[i]!r} is missing in {n - present[i]:,} of "
             f"{n:,} rows, against {1 - self.present[i] / self.n_rows:.0%} at fit."
             for i in self._halved(present, self.present, n).tolist()
         }
 
-    def _lost_level(self, X: Any, codes: np.ndarray, i: int) -> str:
-        """Describe a level of column i that has a new spelling, if there is one."""
-        name, levels, unseen = self._names[i], self.schema.levels[self.columns[i]], []
-        if (codes < 0).any():
-            unseen = distinct_levels(self._cells(X, i)[codes < 0], name)
-            known = {folded(level): level for level in levels}
-            if alike := [level for level in unseen if folded(level) in known]:
-                return (
-                    f"Column {name!r} holds the unseen level {alike[0]!r}, where it held "
-                    f"{known[folded(alike[0])]!r} at fit."
-                )
-        # However it is spelt, its rows turn up as an unseen level or, after a recoding, as gaps.
+    def _respelt_level(self, unseen: list[str], i: int) -> str:
+        """Describe an unseen level of column i that is a known one but for case or punctuation."""
+        if not unseen:
+            return ""
+        known = {folded(level): level for level in self.schema.levels[self.columns[i]]}
+        if not (alike := [level for level in unseen if folded(level) in known]):
+            return ""
+        return (
+            f"Column {self._names[i]!r} holds the unseen level {alike[0]!r}, where it held "
+            f"{known[folded(alike[0])]!r} at fit."
+        )
+
+    def _lost_level(self, codes: np.ndarray, unseen: list[str], i: int) -> str:
+        """Describe a level of column i whose rows now hold an unseen level, or nothing."""
+        name, levels = self._names[i], self.schema.levels[self.columns[i]]
         n, known_codes = len(codes), codes[codes >= 0].astype(np.intp)
         if (strays := n * self.present[i] / self.n_rows - known_codes.size) < _FEWEST_CELLS:
             return ""
@@ -174,12 +180,21 @@ class Profile:
         chance = hypergeom.cdf(counts[low], n + self.n_rows, counts[low] + before[low], n)
         return low[chance < _SIGNIFICANCE]
 
-    def _cells(self, X: Any, i: int) -> np.ndarray:
-        """Return column i as given. A panel's table may hold just the columns that it needs."""
-        table, schema, column = as_table(X), self.schema, self.columns[i]
-        labels = list(map(str, column_labels(table) or ())) if schema.named else []
-        if schema.names[column] in labels:
-            column = labels.index(schema.names[column])
-        elif table.shape[1] != len(schema.names):
+    def _unseen_levels(self, X: Any, codes: np.ndarray, i: int) -> list[str]:
+        if not (codes < 0).any():
+            return []
+        # A panel's table may hold just the columns that it needs.
+        table, column, name = as_table(X), self.columns[i], self._names[i]
+        labels = list(map(str, column_labels(table) or ())) if self.schema.named else []
+        if name in labels:
+            column = labels.index(name)
+        elif table.shape[1] != len(self.schema.names):
             column = np.count_nonzero(self.columns < column)
-        return next(column_values(table, np.array([column])))
+        return distinct_levels(next(column_values(table, np.array([column])))[codes < 0], name)
+
+
+def _is_one_case(values: np.ndarray) -> bool:
+    """Tell whether the rows are one case with at most one column varied, as for a what-if curve."""
+    equal = values == values[0]
+    varied = ~(equal | (np.isnan(values) & np.isnan(values[0]))).all(axis=0)
+    return bool(np.count_nonzero(varied) <= 1 and equal.all(axis=0).any())
