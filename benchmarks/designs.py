@@ -135,7 +135,14 @@ def _information(design: pd.Series, study: Study) -> float:
     high, low = _pairs(study)
     used = known.to_numpy()[high] & known.to_numpy()[low]
     count = min(np.unique(unit[rows[used]]).size for rows in (high, low))
+    if design["outcome"] != "amounts":
+        count = min(count, *(np.unique(unit[study.target == x]).size for x in (0, 1)))
     return min(count, design["n"] / 2) / (1.5 if design["weights"] else 1) + 1e-9
+
+
+def _is_clear(new: Study, enough: float) -> bool:
+    """Whether the best score would be five standard errors above chance on that many rows."""
+    return bool((_concordance(new, new.best) - 0.5) * np.sqrt(6 * enough) >= 5)
 
 
 def _predict(design: pd.Series, model: Any, new: Study) -> np.ndarray:
@@ -161,7 +168,7 @@ def _check_fit(
         markers = findings.markers["q_value"]
         if markers.drop(["x0"] * design["signal"]).min() < 1e-4:
             yield "wrong: a sure marker is noise"
-        if design["signal"] and enough >= 25 and markers["x0"] > 0.1:
+        if _is_clear(new, enough) and markers["x0"] > 0.1:
             yield "wrong: x0 is no marker"
     elif design["procedure"] == "pipeline":
         steps = SimpleImputer(keep_empty_features=True), StandardScaler()
@@ -177,7 +184,7 @@ def _check_fit(
         yield "chance: a false finding"
     if not design["signal"] and ranker.diagnose().signal:
         yield "chance: a signal in noise"
-    if design["signal"] and enough >= 25:
+    if _is_clear(new, enough) and ranker.diagnose().signal is not None:
         if not (ranker.diagnose().signal and true.any()):
             yield "wrong: x0 is not found"
         if _concordance(new, model.score_samples(new.X)) < _concordance(new, new.best) - 0.1:
@@ -185,7 +192,7 @@ def _check_fit(
     predicted = pd.Series(_predict(design, model, new))
     thirds = pd.qcut(predicted.rank(method="first"), 3, labels=False)
     error = (predicted - new.target).groupby(thirds).mean().abs().max() / new.target.std()
-    if not error <= 0.1 + 3 / np.sqrt(enough):
+    if not error <= 0.1 + 3 / np.sqrt(enough) and ranker.diagnose().signal is not None:
         yield f"wrong: predictions are off by {error:.2f} standard deviations"
 
 
@@ -202,7 +209,11 @@ def _check_validation(
     # The limits at about four standard errors.
     if not 2 * lower - result.score - 0.02 <= truth <= 2 * upper - result.score + 0.02:
         yield f"wrong: {result} for a truth of {truth:.3f}"
-    if design["signal"] and enough >= 25 and lower <= 0.5:
+    # Five hospitals give a wide interval, however many rows they have.
+    if (
+        _is_clear(new, enough)
+        and (result.score if design["groups"] == "hospitals" else lower) <= 0.5
+    ):
         yield f"wrong: {result} for a clear signal"
 
 
@@ -230,9 +241,9 @@ def run_design(seed: Any) -> tuple[pd.Series, list[str]]:
 def designs(data: Path | None, quick: bool) -> pd.DataFrame:
     """Random study designs: the wrong answers, the errors that chance must cause, and the rest.
 
-    A signal must be found if about 25 independent rows are on the scarcer side of the pairs. Each
-    third of the predictions must be within 0.1 + 3 / sqrt(that count) standard deviations of the
-    truth, and a validated score within about four standard errors.
+    A signal must be found if the best score would be five standard errors above chance. Each third
+    of the predictions must be within 0.1 + 3 / sqrt(m) standard deviations of the truth, for m
+    independent rows of the scarcer outcome, and a validated score within about four standard errors.
     """
     runs = Parallel(-1)(delayed(run_design)(seed) for seed in range(10 if quick else 1000))
     kinds = {

@@ -30,6 +30,8 @@ type FoldScorer = Callable[[Fold], np.ndarray]
 
 # With this many clusters, each fold gets at least two, so that it can compare one with another.
 _MANY_CLUSTERS = 10
+# Of `variance_inflation`. Two equal folds have 2.
+MOST_INFLATION = 2.5
 
 
 def make_folds(
@@ -37,24 +39,28 @@ def make_folds(
 ) -> list[Fold]:
     """Return shuffled, stratified folds that keep clusters whole, and matched sets if they can.
 
-    Only rows of one fold are compared. So there are fewer than `most` folds if that is needed for
-    half the precision of all pairs, and none if no split has pairs both to learn from and to test.
+    Only rows of one fold are compared. So there are fewer than `most` folds if more would lose too
+    many pairs, and none if no split has pairs both to learn from and to test.
     """
     count, labels = np.unique(response.cluster).size, family.fold_labels(response)
     cluster = rng.permutation(response.cluster.max() + 1)[response.cluster]
-    best, least, enough = [], np.inf, 2 * null_variance(response)
+    best, least = np.zeros(0, np.intp), np.inf
     for n_folds in range(min(most, count // 2 if count >= _MANY_CLUSTERS else count), 1, -1):
         blocks = join_small_strata(cluster, response.stratum, n_folds)
         if blocks.max() + 1 < n_folds:
             continue
         fold = assign_folds(blocks, labels, n_folds, rng)
-        folds = [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
-        variance = null_variance(response.within(fold))
-        if variance < least and all(response.has_pairs(x.train) for x in folds):
-            best, least = folds, variance
-        if least <= enough:
+        if (inflation := variance_inflation(response, fold)) < least:
+            best, least = fold, inflation
+        if least <= MOST_INFLATION:
             break
-    return best
+    return [Fold(np.flatnonzero(best != k), np.flatnonzero(best == k)) for k in np.unique(best)]
+
+
+def variance_inflation(response: Response, fold: np.ndarray) -> float:
+    """How much less precise than all pairs are those that these folds test, or learn from."""
+    training = [null_variance(response.take(np.flatnonzero(fold != k))) for k in np.unique(fold)]
+    return max(null_variance(response.within(fold)), np.mean(training)) / null_variance(response)
 
 
 def null_variance(response: Response) -> float:

@@ -13,7 +13,7 @@ from .._posterior.diagnosis import Signal
 from .._risk.association import RankTest
 from .._risk.count import count_pairs
 from .._risk.outcome import Response
-from .folds import Fold
+from .folds import MOST_INFLATION, Fold, variance_inflation
 
 # Two scales are matched by the means of this many neighbouring rows.
 _ROWS_TO_MATCH = 20
@@ -45,7 +45,10 @@ class HeldOut(NamedTuple):
     def signal(self, response: Response) -> Signal:
         split, score = response.within(self.fold), self.score
         z = RankTest(split.take(split.order)).z(score[split.order]) / np.sqrt(_SHARED_ROWS)
-        return Signal(FoldPairs(response, self.fold).concordance(score), max(float(z), 0.0))
+        signal = Signal(FoldPairs(response, self.fold).concordance(score), max(float(z), 0.0))
+        # Folds that lose most pairs can show a signal, but not that there is none.
+        measured = signal.clear or variance_inflation(response, self.fold) <= MOST_INFLATION
+        return signal if measured else Signal(np.nan, 0.0)
 
     def on_scale_of(self, reference: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         """Move the held-out scores to the scale of another score of the same rows.

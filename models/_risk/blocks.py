@@ -8,12 +8,14 @@ from .outcome import Response
 _ROWS_A_PART = 4
 
 
-def join_small_strata(cluster: np.ndarray, stratum: np.ndarray, n_parts: int) -> np.ndarray:
+def join_small_strata(
+    cluster: np.ndarray, stratum: np.ndarray, n_parts: int, fewest: int | None = None
+) -> np.ndarray:
     """Merge the clusters of each small stratum into one block, and return the rows' blocks.
 
     Clusters that cross strata would chain all rows together. So a stratum is left split if its
-    block would outgrow one of the `n_parts`. Strata take turns in the order of their lowest
-    clusters, and the blocks are numbered 0, 1, ... in that order too.
+    block would outgrow one of `n_parts`, or of `fewest`, equal parts. Strata take turns in the
+    order of their lowest clusters, and the blocks are numbered 0, 1, ... in that order too.
     """
     cluster = np.unique(cluster, return_inverse=True)[1]
     rows = np.flatnonzero(np.bincount(stratum)[stratum] < _ROWS_A_PART * n_parts)
@@ -31,7 +33,7 @@ def join_small_strata(cluster: np.ndarray, stratum: np.ndarray, n_parts: int) ->
 
     for clusters in members.values():
         roots = set(map(root, clusters))
-        if (total := sum(size[x] for x in roots)) <= cluster.size / n_parts:
+        if (total := sum(size[x] for x in roots)) <= cluster.size / (fewest or n_parts):
             first = min(roots)
             size[first] = total
             for x in roots:

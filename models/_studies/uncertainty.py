@@ -14,6 +14,8 @@ from .._support.intervals import wilson
 
 # The jackknife leaves out one cluster at a time, or one of this many blocks of clusters.
 _MOST_BLOCKS = 200
+# It also leaves out matched sets whole, as long as there are this many blocks.
+_FEWEST_BLOCKS = 15
 
 
 class Jackknife(NamedTuple):
@@ -24,7 +26,7 @@ class Jackknife(NamedTuple):
 
     @classmethod
     def of(cls, response: Response, repeats: Sequence[HeldOut]) -> Self:
-        blocks = join_small_strata(response.cluster, response.stratum, len(repeats[0].scores))
+        blocks = join_small_strata(response.cluster, response.stratum, 2, _FEWEST_BLOCKS)
         blocks = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % _MOST_BLOCKS
         found = []
         for held in repeats:

@@ -78,7 +78,7 @@ def test_amounts_grades_and_times():
 
 def test_a_workbook_keeps_names_and_levels_as_text(tmp_path):
     X, y = plain()
-    levels = np.where(y, "{=1+1}", "007 a")
+    levels = np.where(y ^ (X[:, 2] > 1), "{=1+1}", "007 a")
     X = pd.DataFrame({"=A1": X[:, 0], "SEPT2": X[:, 1], "https://a.invalid": levels})
     quick(inverse_temperature=1).fit(X, y).scorecard().to_excel(tmp_path / "card.xlsx")
     with zipfile.ZipFile(tmp_path / "card.xlsx") as book:
