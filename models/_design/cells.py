@@ -21,6 +21,7 @@ class Margin:
     graded: bool = False
     rest: bool = False  # whether the rarer levels share a bin
     gaps: bool = False  # whether "missing" has one
+    bounds: np.ndarray | None = None  # the `cuts`; by default they lie midway between the bins
 
     def __len__(self) -> int:
         return self.lows.size + self.rest + self.gaps
@@ -28,6 +29,8 @@ class Margin:
     @property
     def cuts(self) -> np.ndarray:
         """The values at which the bins after the first begin."""
+        if self.bounds is not None:
+            return self.bounds
         below = self.highs[:-1]
         return np.maximum(below / 2 + self.lows[1:] / 2, np.nextafter(below, np.inf))
 

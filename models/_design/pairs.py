@@ -1,6 +1,6 @@
-"""The terms of a pair: products of a few functions of each covariate, less their main effects."""
+"""The terms of a pair: products of a few functions of each covariate, less all that is additive."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from numpy.polynomial.legendre import legvander
 from .basis import Basis
 from .build import INDICATOR, LARGEST_TERM, design_of
 from .cells import Margin, Pair, name_pairs
+from .extend import extend
 from .score import Design
 
 # Steps this fine keep all but half a percent of a straight line's variance.
@@ -19,8 +20,8 @@ _BINS = 16
 _POLYNOMIALS, _GAP, _LEAST_WEIGHT = np.array([1.0, 0.5, 0.3]), 0.5, 0.25
 # The scale of a pair's terms relative to a main effect's: interactions tend to be the smaller.
 _HEIGHT = 0.5
-# Nearly collinear main effects are cut off at this tolerance, or empty cells would get huge terms.
-_COLLINEAR = 1e-3
+# A cut lies below the middle of two values by this share, which shows in its 13th digit or so.
+_CLEARANCE = 1e-13
 
 
 class Side(NamedTuple):
@@ -30,22 +31,38 @@ class Side(NamedTuple):
     bins: np.ndarray  # of the training rows
     factors: np.ndarray
     weights: np.ndarray  # of the factors
-    main: np.ndarray  # an orthonormal basis of what its own effect can be
 
 
-def _cut(basis: Basis, j: int) -> Margin:
+def _as_in_a_spreadsheet(values: np.ndarray) -> np.ndarray:
+    return np.array([float(f"{value:.15g}") for value in values])
+
+
+def _bounds(below: np.ndarray, above: np.ndarray) -> np.ndarray:
+    """Return cuts between these values that a spreadsheet keeps; NaN where there is no room.
+
+    The middle is often a round number, to which a case just under it would be rounded. So a cut
+    lies a little lower, by far more than that rounding.
+    """
+    middle = below / 2 + above / 2
+    cuts = _as_in_a_spreadsheet(middle - _CLEARANCE * np.abs(middle))
+    return np.where(np.maximum(below, _as_in_a_spreadsheet(below)) < cuts, cuts, np.nan)
+
+
+def _cut(basis: Basis, j: int, unordered: bool) -> Margin:
     levels = slice(*basis.level_start[j : j + 2])
     knots, counts = basis.knots[levels], basis.counts[levels]
     seen, column = ~np.isnan(knots), int(basis.columns[j])
     knots, counts, gaps = knots[seen], counts[seen], not seen.all()
-    if basis.categorical[j]:
+    if basis.categorical[j] or unordered:
         rest = knots.size > _BINS
         own = np.sort(knots[np.argsort(-counts, kind="stable")[: _BINS - rest]])
         return Margin(column, own, own, categorical=True, rest=rest, gaps=gaps)
     bins = (2 * np.cumsum(counts, dtype=np.int64) - counts) * _BINS // (2 * counts.sum())
     first = np.flatnonzero(np.diff(bins, prepend=-1) | (knots.size <= _BINS))
-    highs = knots[np.r_[first[1:], knots.size] - 1]
-    return Margin(column, knots[first], highs, graded=bool(basis.graded[j]), gaps=gaps)
+    bounds = _bounds(knots[first[1:] - 1], knots[first[1:]])
+    first, bounds = first[np.r_[True, ~np.isnan(bounds)]], bounds[~np.isnan(bounds)]
+    highs, graded = knots[np.r_[first[1:], knots.size] - 1], bool(basis.graded[j])
+    return Margin(column, knots[first], highs, graded=graded, gaps=gaps, bounds=bounds)
 
 
 def _factors(margin: Margin, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,17 +80,11 @@ def _factors(margin: Margin, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return factors, np.r_[_POLYNOMIALS[:degree], _GAP if degree else 1.0]
 
 
-def _side(design: Design, basis: Basis, j: int) -> Side:
-    margin, (knots, by_level, terms) = _cut(basis, j), basis.at_levels(j)
+def _side(design: Design, basis: Basis, j: int, unordered: bool) -> Side:
+    margin, (knots, by_level, _) = _cut(basis, j, unordered), basis.at_levels(j)
     bins = margin.locate(knots)
-    share = np.bincount(bins, by_level)
-    factors, weights = _factors(margin, share)
-    means = (bins == np.arange(share.size)[:, None]) * by_level / share[:, None] @ terms
-    root = np.sqrt(share)[:, None]
-    span = np.hstack([means / (np.sqrt(by_level @ terms**2) + 1e-300), factors]) * root
-    vectors, sizes, _ = np.linalg.svd(span, full_matrices=False)
-    main = vectors[:, sizes > 1e-4] / root
-    return Side(margin, bins.astype(np.uint16)[design.codes[j]], factors, weights, main)
+    factors, weights = _factors(margin, np.bincount(bins, by_level))
+    return Side(margin, bins.astype(np.uint16)[design.codes[j]], factors, weights)
 
 
 def _pair_terms(a: Side, b: Side, counts: np.ndarray) -> np.ndarray:
@@ -82,9 +93,9 @@ def _pair_terms(a: Side, b: Side, counts: np.ndarray) -> np.ndarray:
     weights, share = np.outer(a.weights, b.weights), counts / counts.sum()
     k, m = np.nonzero(weights >= _LEAST_WEIGHT)
     terms = a.factors[:, k][row] * b.factors[:, m][column]
-    main = np.column_stack([np.ones(row.size), a.main[row], b.main[column]])
-    weighted = main.T * share
-    terms -= main @ (np.linalg.pinv(weighted @ main, _COLLINEAR, True) @ (weighted @ terms))
+    main = np.hstack([np.eye(len(a.margin))[row], np.eye(len(b.margin))[column]])
+    root = np.sqrt(share)[:, None]
+    terms -= main @ np.linalg.lstsq(root * main, root * terms, rcond=1e-8)[0]
     terms *= _HEIGHT * weights[k, m] / np.maximum(np.abs(terms).max(axis=0) / LARGEST_TERM**2, 1)
     return terms[:, share @ terms**2 > 1e-8].T
 
@@ -96,16 +107,34 @@ class Additive:
     design: Design
     basis: Basis
     names: Sequence[str]  # of all the table's columns
+    added: Mapping[int, np.ndarray] = field(default_factory=dict)  # terms beyond the dictionary's
+    unordered: Sequence[int] = ()  # the covariates whose declared order the data refute
     _sides: dict[int, Side] = field(default_factory=dict)
+
+    @property
+    def covariates(self) -> list[str]:
+        return [self.names[j] for j in self.basis.columns]
+
+    def extended(
+        self, terms: Mapping[int, np.ndarray], unordered: Sequence[int] = ()
+    ) -> "Additive":
+        """Give some covariates more terms, a row each."""
+        if not terms:
+            return self
+        basis, added = extend(self.basis, terms), dict(self.added)
+        added |= {j: np.vstack([*added.get(j, ()), new]) for j, new in terms.items()}
+        design = design_of(self.design.codes, basis)
+        return Additive(design, basis, self.names, added, (*self.unordered, *unordered))
 
     def side(self, column: int) -> Side:
         if column not in self._sides:
             if (found := np.flatnonzero(self.basis.columns == column)).size:
-                self._sides[column] = _side(self.design, self.basis, found[0])
+                unordered = found[0] in self.unordered
+                self._sides[column] = _side(self.design, self.basis, found[0], unordered)
             else:  # A constant column has one bin, and no factor.
                 bins, none = np.zeros(self.design.codes.shape[1], np.uint16), np.empty((1, 0))
                 margin = Margin(column, np.zeros(1), np.zeros(1))
-                self._sides[column] = Side(margin, bins, none, none[0], none)
+                self._sides[column] = Side(margin, bins, none, none[0])
         return self._sides[column]
 
     def widen(self, columns: Sequence[tuple[int, int]]) -> tuple[Design, Basis, tuple[Pair, ...]]:

@@ -59,10 +59,12 @@ def _expected_size(pilot: Pilot, d: int) -> float:
     return _rounded(1 / (1 / (_SIZE_FACTOR * pilot.size) + 1 / most))
 
 
-def choose_dictionary(pilot: Pilot, d: int) -> Legendre:
+def choose_dictionary(pilot: Pilot, d: int, paired: bool) -> Legendre:
+    """Beside pairs no term is dropped, since a pair would be taken in to make up for it."""
     weights = softmax(pilot.log_weight).sum(axis=(1, 2))
     decay = _rounded(weights @ DECAYS + _expected_size(pilot, d) / _EFFECTS_A_DECAY)
-    return Legendre(min(int(_LEAST_SCALE ** (-1 / decay)), PILOT_DICTIONARY.degree), decay=decay)
+    most = PILOT_DICTIONARY.degree
+    return Legendre(most if paired else min(int(_LEAST_SCALE ** (-1 / decay)), most), decay=decay)
 
 
 def choose_prior(pilot: Pilot, known: AutoPrior, d: int) -> BetaBinomial:

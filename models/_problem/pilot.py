@@ -67,16 +67,29 @@ def _ridge(terms: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _forward_ridge(
-    terms: np.ndarray, target: np.ndarray, widths: np.ndarray, sizes: np.ndarray, forced: np.ndarray
+    terms: np.ndarray,
+    target: np.ndarray,
+    widths: np.ndarray,
+    sizes: np.ndarray,
+    forced: np.ndarray,
+    folded: np.ndarray,
 ) -> Iterator[np.ndarray]:
-    """Yield coefficients for each size, adding the covariates that best fit what is left."""
+    """Yield coefficients for each size, adding the covariates that best fit what is left.
+
+    As in the sampler, the terms marked `folded` cannot have a negative coefficient.
+    """
     first, chosen, residual = np.cumsum(widths) - widths, forced.copy(), target
     for size in sizes:
-        gain = np.add.reduceat((terms @ residual) ** 2, first)
+        slopes = terms @ residual
+        gain = np.add.reduceat(np.where(folded & (slopes < 0), 0, slopes) ** 2, first)
         best = np.argsort(-np.where(chosen, np.inf, gain), kind="stable")
         chosen[best[: size + forced.sum()]] = True
         own, coefficients = ranges(first[chosen], widths[chosen]), np.zeros(len(terms), np.float32)
-        coefficients[own] = _ridge(terms[own], target)
+        found = _ridge(terms[own], target)
+        while (wrong := folded[own] & (found < 0)).any():
+            own = own[~wrong]
+            found = _ridge(terms[own], target)
+        coefficients[own] = found
         residual = target - coefficients @ terms
         yield coefficients
 
@@ -118,10 +131,10 @@ def _score_fold(
     scale = max(np.abs(terms).max(), np.float32(1e-30))
     terms *= root / scale
     target, widths = target.astype(np.float32) * root, widths[best]
+    kinds = forced[best], ranges(np.zeros_like(widths), widths) < design.folded[best].repeat(widths)
     fitted = np.array(
         [
-            [*_forward_ridge(terms * scaling[:, None], target, widths, sizes, forced[best])]
-            * scaling
+            [*_forward_ridge(terms * scaling[:, None], target, widths, sizes, *kinds)] * scaling
             for scaling in scalings[:, own]
         ]
     )

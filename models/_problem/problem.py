@@ -37,6 +37,7 @@ from .automatic import (
     choose_prior,
     choose_temperature,
 )
+from .misfit import with_levels, with_steps
 from .pilot import Pilot, run_pilot
 from .sample import Sample, comparable_values
 from .screen import pair_weight, screen
@@ -128,7 +129,7 @@ class Problem:
         if self.searched is None:
             return self
         free, schema = self.searched.basis.direction == 0, self.schema
-        found = screen(self.searched, free, self.response, rows)
+        found = screen(self.searched, self.response, rows)
         design, basis, pairs = self.searched.widen(found.candidates)
         columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
         law = model_law(self.prior, *columns, pair_weight(int(free.sum())))
@@ -155,29 +156,34 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     named = read_pairs(choices.interactions, schema, direction)
     response, flexible = sample.response.take(order), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
-    design, basis = build_design(values, schema, order, dictionary)
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
     temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)
-    direction, everyone = direction[basis.columns], np.arange(order.size)
-    signal = None
+    everyone, signal = np.arange(order.size), None
+
+    def smooth_effects(dictionary: Dictionary | Functions) -> Additive:
+        design, basis = build_design(values, schema, order, dictionary)
+        if direction.any():
+            basis = constrain(basis, direction[basis.columns], dictionary)
+        return Additive(design_of(design.codes, basis), basis, schema.names)
+
+    additive = smooth_effects(dictionary)
+    highest = np.maximum.reduceat(additive.basis.degrees, additive.basis.start[:-1])
+    additive = with_levels(additive, response)
+    if paired := searching or bool(named):
+        additive = with_steps(additive, response)
     if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
-        additive = Additive(design, basis, schema.names)
         # The search has seen every row, so pairs that it picked by chance would bias the pilot's
         # cross-validation. The pilot gets only those that pass a correction for multiple testing.
-        known = screen(additive, direction == 0, response, everyone).sure if searching else named
-        widened = additive.widen(known)
+        widened = additive.widen(screen(additive, response, everyone).sure if searching else named)
         forced = _forced(prior, schema, *widened[1:])
-        pilot = _pilot(*widened[:2], response, flexible, prior, forced)
+        pilot = _pilot(*widened[:2], highest, response, flexible, prior, forced)
         signal = pilot.signal
-        del additive, widened
+        del widened
     if flexible:
-        dictionary = choose_dictionary(pilot, len(basis))
-        del design, basis
-        design, basis = build_design(values, schema, order, dictionary)
-    if direction.any():
-        basis = constrain(basis, direction, dictionary)
-        design = design_of(design.codes, basis)
-    additive = Additive(design, basis, schema.names)
+        dictionary = choose_dictionary(pilot, len(additive.basis), paired)
+        added, unordered = additive.added, additive.unordered
+        del additive
+        additive = smooth_effects(dictionary).extended(added, unordered)
     design, basis, pairs = additive.widen(named)
     columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
     if isinstance(prior, AutoPrior):
@@ -212,15 +218,22 @@ def _forced(prior: Prior, schema: Schema, basis: Basis, pairs: tuple[Pair, ...])
 def _pilot(
     design: Design,
     basis: Basis,
+    highest: np.ndarray,
     response: Response,
     flexible: bool,
     prior: Prior,
     forced: np.ndarray,
 ) -> Pilot:
-    """Run the pilot over a grid of the decays and the forced scales that are still to be chosen."""
+    """Run the pilot over a grid of the decays and the forced scales that are still to be chosen.
+
+    `highest` is each column's last degree. The terms added after it do not decay, nor do ramps.
+    """
+    degrees, widths = basis.degrees, np.diff(basis.start)
+    highest = np.pad(highest, (0, len(basis) - highest.size)) * (basis.direction == 0)
+    degrees[degrees > highest.repeat(widths)] = 1
     faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
     scales = np.array([prior.forced_scale or 1.0])
     if isinstance(prior, AutoPrior) and prior.forced_scale is None and 0 < forced.mean() < 1:
         scales = FORCED_SCALES
-    by_scale = scales[:, None] ** np.repeat(forced, np.diff(basis.start))
-    return run_pilot(design, response, basis.degrees ** -faster[:, None, None] * by_scale, forced)
+    by_scale = scales[:, None] ** np.repeat(forced, widths)
+    return run_pilot(design, response, degrees ** -faster[:, None, None] * by_scale, forced)

@@ -19,6 +19,9 @@ from concordant.models._moves import adaptation
 from concordant.models._moves.variates import draw_above, log_twice_above
 from concordant.models._pymc.model import parts_of
 
+# Some of these signs are wrong on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:The data oppose")
+
 SIGNS = {"bowl": 1, "wrong": 1, "count": -1, "grade": 1, "flag": -1}
 SHORT = {"draws": 40, "tune": 30, "chains": 2, "random_state": seed(), "progressbar": False}
 

@@ -5,7 +5,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from seeds import generator
-from small_fits import quick
+from small_fits import problem_of, quick
+from tolerance import assert_usually
 
 from concordant import GibbsRanker
 
@@ -32,9 +33,8 @@ def test_declared_order_is_as_good_as_integer_codes(loans):
     enum = pl.DataFrame(
         {"grade": pl.Series(X["grade"].tolist(), dtype=pl.Enum(GRADES)), "other": X["other"].values}
     )
-    for same in (coded, enum):
-        scores = quick().fit(same, y).score_samples(same)
-        np.testing.assert_array_equal(scores, ranker.score_samples(X))
+    np.testing.assert_array_equal(quick().fit(enum, y).score_samples(enum), ranker.score_samples(X))
+    assert ranker.score(X, y) == pytest.approx(quick().fit(coded, y).score(coded, y), abs=0.02)
 
 
 def test_levels_keep_their_names_and_their_order(loans):
@@ -60,3 +60,42 @@ def test_own_functions_are_not_applied_to_grades(loans, tmp_path):
     loaded = GibbsRanker.load(tmp_path / "r.nc", [np.log])
     assert loaded.summary().loc["grade", "direction"] > 0.9
     np.testing.assert_array_equal(loaded.score_samples(X), ranker.score_samples(X))
+
+
+def regions(effects, n=300, stream=0):
+    rng = generator(stream)
+    code, other = rng.integers(effects.size, size=n), rng.normal(size=n)
+    X = pd.DataFrame({"region": pd.Categorical(code, ordered=True), "other": other})
+    return X, effects[code] + 0.5 * other + rng.logistic(size=n) > 0
+
+
+def test_an_order_that_means_nothing_costs_little(tmp_path):
+    X, y = regions(1.5 * (-1) ** np.arange(16), n=2300)
+    X.loc[::20, "region"] = np.nan
+    unordered = X.assign(region=X["region"].cat.as_unordered())
+    auto = {"prior": "auto", "inverse_temperature": "auto"}
+    ranker, best = (quick(**auto).fit(x[:300], y[:300]) for x in (X, unordered))
+    assert ranker.score(X[300:], y[300:]) > best.score(unordered[300:], y[300:]) - 0.02
+    ranker.save(tmp_path / "r.nc")
+    loaded = GibbsRanker.load(tmp_path / "r.nc")
+    np.testing.assert_array_equal(loaded.score_samples(X), ranker.score_samples(X))
+
+
+@pytest.mark.parametrize("slope", [0, 0.2])
+def test_an_order_that_holds_gives_the_model_of_integer_codes(slope):
+    def holds(stream):
+        X, y = regions(slope * (np.arange(16) - 7.5), stream=stream)
+        ordered, coded = (problem_of(x, y) for x in (X, X.astype({"region": int})))
+        same = np.array_equal(ordered.basis.table, coded.basis.table)
+        return same and ordered.inverse_temperature == coded.inverse_temperature
+
+    assert_usually(holds, rate=0.04, trials=6)
+
+
+def test_a_pair_does_not_smooth_over_an_order_that_means_nothing():
+    X, _ = regions(np.zeros(16), n=600)
+    sign = (-1.0) ** X["region"].cat.codes
+    y = 2 * sign * (1 + X["other"]) + generator(1).logistic(size=600) > 0
+    ranker = quick(interactions=[("region", "other")]).fit(X, y)
+    assert ranker.score(X, y) > 0.9
+    assert ranker.effect("region:other").shape[0] > 200

@@ -48,6 +48,41 @@ def test_a_pair_holds_nothing_that_the_main_effects_could():
         np.testing.assert_allclose(pair.T @ np.c_[terms[first], terms[second]] / 400, 0, atol=1e-6)
 
 
+def test_a_pair_is_orthogonal_to_every_function_of_one_columns_bins():
+    X = generator().normal(size=(500, 2)) @ [[1, 0.9], [0, 0.4]]
+    problem = problem_of(X, X[:, 0] > 0, interactions=[(0, 1)])
+    for margin in problem.pairs[0].margins:
+        bins = margin.locate(X[:, margin.column])
+        np.testing.assert_allclose(np.eye(16)[bins].T @ terms_of(problem)[2] / 500, 0, atol=1e-6)
+
+
+def in_a_spreadsheet(values):
+    return np.array([float(f"{value:.15g}") for value in values])
+
+
+@pytest.mark.parametrize("unit", [1, -1, 1 / 3, 1e-9, 1e12])
+def test_rounding_to_15_digits_moves_no_case_across_a_cut(unit):
+    rng = generator()
+    # Sums of tenths differ from each other in their last bits.
+    X = unit * (rng.integers(4, size=(300, 2, 3)) * 0.1).sum(axis=2)
+    cases = unit * np.add.outer(np.arange(20) * 0.05, np.arange(5) * 0.1).ravel()
+    for margin in problem_of(X, rng.random(300) < 0.5, interactions=[(0, 1)]).pairs[0].margins:
+        values = np.r_[X[:, margin.column], cases]
+        np.testing.assert_array_equal(in_a_spreadsheet(margin.cuts), margin.cuts)
+        np.testing.assert_array_equal(
+            margin.locate(in_a_spreadsheet(values)), margin.locate(values)
+        )
+        np.testing.assert_array_equal(margin.locate(margin.highs), np.arange(len(margin)))
+        assert len(margin) >= 6
+
+
+def test_a_column_that_varies_only_by_rounding_is_in_no_pair():
+    X = generator().normal(size=(100, 3))
+    X[:, 2] = np.where(X[:, 2] > 0, 0.3, 0.1 + 0.2)
+    assert problem_of(X, X[:, 0] > 0, interactions="auto").names[3:] == ["x0:x1"]
+    assert problem_of(X, X[:, 0] > 0, interactions=[(0, 2)]).names[3:] == []
+
+
 def test_new_rows_are_scored_as_the_chain_scored_the_training_rows():
     ranker, X, y = paired()
     risk = plain_risk(ranker.score_draws(X, 20), y)
