@@ -5,9 +5,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import expit
 from seeds import generator
+from sklearn.preprocessing import scale
 from tolerance import assert_usually
 
-from concordant._clusters import assign_folds, find_clusters
+from concordant._clusters import assign_folds, find_clusters, find_copies, join_clusters
 
 
 def same_partition(a, b):
@@ -44,6 +45,65 @@ def discrete_tables(rng, n):
     yield np.c_[dose % 5, (dose % 5) ** 2], dose % 5 > 2
 
 
+def tables_with_blank_rows(rng, n=400):
+    """Independent rows, of which those marked as idle are blank in all or most columns."""
+    idle, region, age = np.arange(n) % 3 == 0, rng.integers(15, size=n), rng.integers(50, size=n)
+    label, amount, time = rng.random(n) < 0.4, rng.normal(size=n), rng.exponential(size=n)
+    outcomes = label, label & ~idle, amount * ~idle, np.c_[np.where(idle, 9, time), label | idle]
+    for active in (rng.lognormal(size=(n, 8)), 1.0 * (rng.random((n, 40)) < 0.4)):
+        zero, empty = (np.where(idle[:, None], blank, active) for blank in (0, np.nan))
+        imputed = np.array([active[region % 4 == kind].mean(axis=0) for kind in range(4)])
+        for X in (
+            zero,
+            np.where(idle[:, None], imputed[region % 4], active),
+            np.c_[empty, region],
+            scale(np.c_[zero, np.eye(15)[region]]),
+            np.c_[zero, age, region % 2],
+            np.c_[np.where(label[:, None], zero, empty), age],
+        ):
+            yield from ((X, y, idle) for y in outcomes)
+
+
+def effective_share(clusters):
+    """Kish's effective number of clusters, over the number of rows."""
+    return len(clusters) / np.sum(np.bincount(clusters) ** 2)
+
+
+def test_blank_rows_are_not_copies():
+    shares = [
+        effective_share(find_clusters(X, y)) for X, y, _ in tables_with_blank_rows(generator())
+    ]
+    assert min(shares) > 0.9
+
+
+def test_copies_are_found_beside_blank_rows():
+    rng = generator()
+    for X, y, idle in tables_with_blank_rows(rng):
+        for rows in (np.tile(np.arange(400), 3), rng.choice(400, 400)):
+            clusters, active = find_clusters(X[rows], y[rows]), ~idle[rows]
+            assert len(set(clusters[active])) <= 1.05 * len(set(rows[active]))
+            # A kind of blank row that the bootstrap draws seldom passes for copies.
+            assert len(set(clusters[~active])) >= 0.25 * len(set(rows[~active]))
+
+
+@pytest.mark.parametrize("times", [5, 100])
+@pytest.mark.parametrize("n_rare", [3, 30])
+def test_an_oversampled_class_is_found_beside_blank_rows(n_rare, times):
+    rng = generator()
+    X, rare = rng.normal(size=(300, 5)), np.arange(300) < n_rare
+    X[-60:] = 0
+    rows = np.r_[np.arange(300), rng.choice(n_rare, n_rare * (times - 1))]
+    for y in (rare, np.c_[rng.exponential(size=300) * (X[:, 0] != 0), ~rare]):
+        assert same_partition(find_clusters(X[rows], y[rows]), rows)
+
+
+def test_a_table_entered_twice_is_found_though_a_few_rows_coincide():
+    rng = generator()
+    X, y = 1.0 * (rng.random((200, 13)) < 0.5), rng.random(200) < 0.5
+    clusters = find_clusters(np.r_[X, X], np.r_[y, y])
+    assert np.array_equal(clusters[:200], clusters[200:])
+
+
 @pytest.mark.parametrize("stream", range(3))
 def test_copies_are_one_cluster(stream):
     rng = generator(stream)
@@ -55,8 +115,7 @@ def test_copies_are_one_cluster(stream):
             assert same_partition(find_clusters(X[rows], y[rows]), rows)
 
 
-# On 100 rows, chance repeats among many correlated flags pass for copies in a fifth of the samples.
-@pytest.mark.parametrize(("n", "rate", "trials"), [(100, 0.3, 30), (400, 0.05, 7), (3000, 0.01, 2)])
+@pytest.mark.parametrize(("n", "rate", "trials"), [(100, 0.05, 7), (400, 0.05, 7), (3000, 0.01, 2)])
 def test_independent_rows_that_coincide_stay_apart(n, rate, trials):
     def holds(stream):
         tables = discrete_tables(generator(n + stream), n)
@@ -81,14 +140,21 @@ def test_zeros_and_gaps_are_equal_whatever_their_bits():
     assert np.array_equal(clusters, np.tile(np.arange(30), 3))
 
 
-@pytest.mark.parametrize("stream", range(5))
-def test_copies_join_the_groups_that_they_lie_in(stream):
-    rng = generator(stream)
-    rows, groups = rng.choice(400, 300), rng.choice(200, 300)
+def test_groups_overrule_the_guess():
+    rng = generator()
+    rows, groups = rng.choice(400, 300), rng.choice(3, 300)
     X = rng.normal(size=(400, 3))[rows]
-    links = coo_array((np.ones(300), (rows, 400 + groups)), shape=(600, 600))
-    truth = connected_components(links, directed=False)[1][rows]
-    assert same_partition(find_clusters(X, X[:, 0] > 0, groups), truth)
+    assert same_partition(find_clusters(X, X[:, 0] > 0, groups), groups)
+    assert same_partition(find_copies(X, X[:, 0] > 0, groups), 3 * rows + groups)
+
+
+def test_joined_clusters_are_connected_components():
+    first, second = (
+        np.unique(x, return_inverse=True)[1] for x in generator().choice(300, (2, 300))
+    )
+    links = coo_array((np.ones(300), (first, 300 + second)), shape=(600, 600))
+    truth = connected_components(links, directed=False)[1][first]
+    assert same_partition(join_clusters(first, second), truth)
 
 
 @pytest.mark.parametrize(

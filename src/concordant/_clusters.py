@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 # Repeated rows count as copies if chance would produce less than this share of the repeats.
-# Independent rows that are joined by mistake then cost a table about 5% of its rows at most.
 _CHANCE = 0.1
-# With fewer distinct rows than this, repeats are taken for the counts of a contingency table.
-_FEWEST_DISTINCT = 20
+# A row is a common value if fewer than `_FEW` distinct rows come within a factor of `_SPREAD` of
+# its count. The counts of a bootstrap sample spread that far.
+_FEW, _SPREAD = 10, 5
+# A class was resampled if this share of its distinct rows have copies. A bootstrap gives 0.42.
+_RESAMPLED = 0.2
+# A value is a column's default if more than this share of the distinct rows have it.
+_DEFAULT_SHARE = 0.75
 
 
 def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
@@ -23,8 +27,8 @@ def find_clusters(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -
 def find_copies(values: np.ndarray, outcome: np.ndarray, groups: Any = None) -> np.ndarray:
     """Return codes that only the copies of a row share.
 
-    Equal rows are not copies where the table is so discrete that independent rows coincide. The
-    partition depends on the order of neither rows nor columns.
+    Equal rows are not copies if they hold common values, as blank rows and those of a very discrete
+    table do. The partition depends on the order of neither rows nor columns.
 
     Parameters
     ----------
@@ -83,8 +87,7 @@ def assign_folds(
     if len(sizes) < n_folds:
         raise ValueError(
             f"{n_folds} folds need at least {n_folds} independent rows or groups; got "
-            f"{len(sizes)} among {len(clusters)} sample(s). Copies of a row count once, and join "
-            "the groups that they lie in."
+            f"{len(sizes)} among {len(clusters)} sample(s). Copies of a row count once."
         )
     rarest = np.zeros(len(sizes), dtype=np.intp)
     if strata is not None:
@@ -121,8 +124,9 @@ def row_keys(table: np.ndarray) -> list[bytes]:
 def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     """Return codes that only the copies of a row share.
 
-    A *cell* is a set of rows with equal covariates, as in a contingency table. A *pattern* is a set
-    with equal outcomes too. Its rows are copies if it has far more of them than expected by chance.
+    A *pattern* is a set of rows with equal covariates and outcomes. The other patterns tell whether
+    its rows are copies. Copying repeats many rows, and exactly. Chance repeats a few common values,
+    or else gives near-duplicates as well as duplicates.
     """
     rows = np.arange(len(values))
     cells = _codes(row_keys(values))
@@ -132,45 +136,97 @@ def _find_copies(values: np.ndarray, outcome: np.ndarray) -> np.ndarray:
     _, first, patterns, counts = np.unique(
         cells * len(rows) + outcomes, return_index=True, return_inverse=True, return_counts=True
     )
-    if not _FEWEST_DISTINCT <= len(counts) < len(rows):
+    if not _FEW <= len(counts) < len(rows):
         return rows
+    copied = _expected_by_chance(values, cells, outcomes, first, counts) < _CHANCE * (counts - 1)
 
-    # Each pattern's expected count under independence: n times the product of the marginal shares.
-    outcome_share = _value_shares(outcomes[first], counts)
-    expected, allowed = len(rows) * outcome_share, _CHANCE * (counts - 1)
-    for column in values.T:
-        if (expected < allowed)[counts > 1].all():
-            break
-        expected *= _value_shares(column[first], counts)
-    copied = expected < allowed
-
-    # Correlated columns make more rows coincide than that. But copies share their outcome, so cells
-    # with several outcomes are evidence of coincidence. In such a cell, or in all cells if such
-    # cells are common, a repeat counts as a copy only if its outcome is rare.
-    sizes, mixed = np.bincount(cells), np.bincount(cells[first]) > 1
-    coincide = mixed | (mixed.sum() > _CHANCE * _mixed_by_chance(sizes, outcomes))
-    rare = sizes[cells[first]] * outcome_share < _CHANCE
-    copied &= rare | ~coincide[cells[first]]
+    # A whole class may be oversampled, so a count is measured against the median of its class.
+    classes = _classes(outcome[first])
+    sizes = np.bincount(classes)
+    medians = counts[np.lexsort((counts, classes))][np.cumsum(sizes) - 1 - sizes // 2]
+    relative = counts / np.where(sizes > 1, medians, 1)[classes]
+    copied &= relative <= _SPREAD * max(np.sort(relative)[-_FEW], 1)
+    # In a class that was resampled, a usual count needs no evidence of its own.
+    copied |= (np.bincount(classes, copied) > _RESAMPLED * sizes)[classes] & (relative <= 2)
     return _codes(np.where(copied[patterns], first[patterns], rows).tolist())
 
 
-def _value_shares(column: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Return the chance that an independent row takes each pattern's value in this column.
+def _classes(outcome: np.ndarray) -> np.ndarray:
+    """Code the outcome's coarsest column, with one code for all the values that few rows have."""
+    column = min(outcome.T, key=lambda column: len(np.unique(column)))
+    _, value, sizes = np.unique(column, return_inverse=True, return_counts=True)
+    return np.unique(np.where(sizes[value] < _FEW, -1, value), return_inverse=True)[1]
 
-    That is the value's frequency, less a part of the pattern's own rows, which may be copies. The
-    part is the share of patterns whose value no other pattern has: near 0 for a categorical column,
-    and near 1 for a continuous one.
+
+def _expected_by_chance(
+    values: np.ndarray,
+    cells: np.ndarray,
+    outcomes: np.ndarray,
+    first: np.ndarray,
+    counts: np.ndarray,
+) -> np.ndarray:
+    """Return how many independent rows should equal each pattern, whose `first` row is given."""
+    expected = _from_near_duplicates([*values.T, outcomes], first, counts)
+    # Covariates that determine each other, as a dose and its square do, have no near-duplicates.
+    # Such rows coincide by chance as often as they are seen to differ in the outcome alone.
+    if _recurring(cells[first]):
+        _, leaders, sizes = np.unique(cells, return_index=True, return_counts=True)
+        isolated = _from_near_duplicates([*values.T], leaders, sizes) < _CHANCE
+        mixed = _recurring(cells[first][isolated[cells[first]]])
+        expected += mixed * counts * _odds(outcomes[first], counts)
+    return expected
+
+
+def _from_near_duplicates(
+    columns: list[np.ndarray], rows: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """Estimate the chance count of each of some distinct `rows` from the `counts` of the others.
+
+    That is the number of rows that differ from it in one column, times the odds of its own value,
+    for the column that gives most. It holds however the other columns depend on each other. A
+    column's default counts as no value, so a one-hot encoded category counts as one column.
     """
-    _, value, n_patterns = np.unique(column, return_inverse=True, return_counts=True)
-    unshared = np.mean(n_patterns[value] == 1)
-    return (np.bincount(value, counts)[value] - unshared * counts) / counts.sum()
+    # Near-duplicates agree in one of any three blocks of columns. In a wide table few rows do.
+    near = np.zeros(len(rows), dtype=bool)
+    for start in range(3):
+        block = np.array([column[rows] for column in columns[start::3]]).reshape(-1, len(rows))
+        codes = _codes(row_keys(block.T))
+        near |= np.bincount(codes)[codes] > 1
+    expected = np.zeros(len(rows))
+    if not near.any():
+        return expected
+
+    # A row's hash is the sum of its values' hashes, so a subtraction leaves one value out.
+    rng, hashes = np.random.default_rng(0), np.zeros(len(rows), dtype=np.uint64)
+    entries = [(np.flatnonzero(near), hashes[near], np.ones(near.sum()))]
+    for column in columns:
+        _, value, sizes = np.unique(column[rows], return_inverse=True, return_counts=True)
+        terms = rng.integers(2**64, size=len(sizes), dtype=np.uint64)
+        terms[sizes > _DEFAULT_SHARE * len(rows)] = 0
+        hashes += terms[value]
+        held = np.flatnonzero(near & (terms[value] > 0))
+        entries.append((held, terms[value[held]], _odds(value, counts)[held]))
+    owners, left_out, odds = map(np.concatenate, zip(*entries, strict=True))
+    rest = np.unique(hashes[owners] - left_out, return_inverse=True)[1]
+    others = np.bincount(rest, counts[owners])[rest] - counts[owners]
+    np.maximum.at(expected, owners, others * odds)
+    return expected
 
 
-def _mixed_by_chance(sizes: np.ndarray, outcomes: np.ndarray) -> float:
-    """Return the expected number of cells with several outcomes, if y were independent of X."""
-    shares = np.bincount(outcomes) / len(outcomes)
-    sizes, n_cells = np.unique(sizes, return_counts=True)
-    return sum(n * (1 - np.sum(shares**size)) for size, n in zip(sizes, n_cells, strict=True))
+def _odds(value: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the odds, up to 1, that an independent row has each pattern's value.
+
+    The pattern's own rows may be copies. They count as far as the column's values recur in other
+    patterns: fully for a category, and not at all for a continuous measurement.
+    """
+    rows = np.bincount(value, counts)[value] - (1 - _recurring(value)) * counts
+    return rows / np.maximum(counts.sum() - rows, rows)
+
+
+def _recurring(column: np.ndarray) -> float:
+    """Return the share of the distinct values that occur more than once."""
+    sizes = np.unique(column, return_counts=True)[1]
+    return np.count_nonzero(sizes > 1) / max(len(sizes), 1)
 
 
 def join_clusters(first: np.ndarray, second: np.ndarray) -> np.ndarray:
