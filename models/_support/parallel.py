@@ -6,18 +6,22 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 
+from concordant._fitting import restoring_filters
 from concordant._progress import progress_bar
+
+from .threads import one_blas_thread
 
 type Jobs = Sequence[Callable[[], Any]]
 
 
 def run_jobs(jobs: Jobs, n_jobs: int | None, progressbar: bool, description: str) -> list[Any]:
     """Run the jobs through joblib, and return their results in order."""
-    running = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
-    bar = progress_bar(progressbar, description, iterable=running, total=len(jobs), unit="fit")
-    return list(bar)
+    with restoring_filters(effective_n_jobs(n_jobs)):
+        running = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
+        bar = progress_bar(progressbar, description, iterable=running, total=len(jobs), unit="fit")
+        return list(bar)
 
 
 class ThreadPool:
@@ -39,7 +43,7 @@ class ThreadPool:
     def run(self, jobs: Jobs) -> list[Any]:
         futures: list[Future[Any]] = []
         try:
-            futures += map(self.executor.submit, jobs)
+            futures += (self.executor.submit(one_blas_thread()(job)) for job in jobs)
             # A short timeout lets Ctrl-C through, whichever thread it reaches.
             waiting = set(futures)
             while waiting:
@@ -57,6 +61,7 @@ class ThreadPool:
 @contextmanager
 def thread_pool(n_threads: int, progressbar: bool) -> Iterator[ThreadPool]:
     with (
+        restoring_filters(n_threads),
         progress_bar(progressbar, "Sampling", total=0, unit="draw") as bar,
         ThreadPoolExecutor(n_threads, "concordant") as executor,
     ):

@@ -10,7 +10,7 @@ import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
-# The limit holds for the whole process, so the first fit to begin sets it and the last lifts it.
+# PyPI's OpenBLAS has one limit for the process: the first fit to begin sets it, the last lifts it.
 _counting, _limit, _fits = threading.Lock(), ExitStack(), 0
 
 
@@ -32,7 +32,9 @@ def one_blas_thread() -> Iterator[None]:
                 limit = keeper.submit(_blas().limit, limits=1)
                 _limit.callback(keeper.submit, lambda: limit.result().restore_original_limits())
                 limit.result()
-        yield
+        # MKL and OpenMP builds of OpenBLAS have a limit for each thread.
+        with _blas().limit(limits=1):
+            yield
     finally:
         with _counting:
             _fits -= 1

@@ -151,4 +151,4 @@ def test_jobs_in_threads_touch_no_global_state():
     with joblib.parallel_config("threading"):
         ConsensusRegressor([("watchful", Watchful())], n_jobs=3).fit(X[:100], Y[:100])
     assert state() == before
-    assert [filters is warnings.filters for filters in Watchful.seen] == [True] * 6
+    assert [filters is Watchful.seen[0] for filters in Watchful.seen] == [True] * 6

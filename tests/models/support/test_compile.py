@@ -1,6 +1,8 @@
 """Compiled code follows its source, and is the same whoever compiles it first."""
 
 import os
+import pickle
+import pickletools
 import subprocess
 import sys
 
@@ -8,6 +10,8 @@ import numba
 import numpy as np
 import pytest
 from numba.core import caching
+from numba.core.dispatcher import Dispatcher
+from small_fits import plain, quick
 
 from concordant.models._moves.variates import sum_of_squares
 from concordant.models._support import compile
@@ -54,6 +58,29 @@ def test_a_caller_with_fastmath_does_not_reorder_our_sums(run):
     assert (
         run(0, "print(numba.njit(fastmath=True)(lambda x: call(x))(1.0), call(1.0))") == ["0.0"] * 2
     )
+
+
+def test_a_cache_is_keyed_by_every_module_that_its_index_names(monkeypatch):
+    """Numba unpickles an old index unchecked, which fails if an upgrade has renamed a record."""
+    quick().fit(*plain())
+    modules = {name: x for name, x in sys.modules.items() if name.startswith("concordant.")}
+    kernels = {x for m in modules.values() for x in vars(m).values() if isinstance(x, Dispatcher)}
+    hash_source, hashed, named = compile.fingerprint.__wrapped__, set(), set()
+
+    def visit(name):
+        if name not in hashed:
+            hashed.add(name)
+            hash_source(name)
+        return ""
+
+    monkeypatch.setattr(compile, "fingerprint", visit)
+    for one in kernels:
+        texts = {text for _, text, _ in pickletools.genops(pickle.dumps(one.signatures))}
+        hashed.clear()
+        visit(one.py_func.__module__)
+        assert texts & set(modules) <= hashed, one
+        named |= texts & set(modules)
+    assert "concordant.models._moves.state" in named
 
 
 def test_kernels_work_with_no_writable_cache(monkeypatch):
