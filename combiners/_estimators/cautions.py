@@ -68,7 +68,7 @@ def warn_if_frozen_saw_rows(
     classes = members[0].classes
     errors = _squared_errors(predictions, sample.y, classes)
     suspects = frozen & _much_better(errors, errors[:, ~frozen])
-    if not suspects.any() or clusters.max() + 1 < _FOLDS:
+    if not suspects.any():
         return
     # The other members may be weak, or frozen too. So compare with the default estimators.
     defaults, method = (
@@ -80,7 +80,8 @@ def warn_if_frozen_saw_rows(
         if name != "forest"  # much the slowest
     ]
     strata = None if classes is None else np.unique(sample.y, return_inverse=True)[1]
-    splits = shuffled_splits(np.arange(len(clusters)), clusters, strata, _FOLDS, 0)
+    n_folds = min(_FOLDS, clusters.max() + 1)
+    splits = shuffled_splits(np.arange(len(clusters)), clusters, strata, n_folds, 0)
     found = in_row_order(splits, fit_members(references, sample, splits, n_jobs)[1])
     suspects &= _much_better(errors, _squared_errors(found, sample.y, classes))
     if names := [repr(member.name) for member, bad in zip(members, suspects, strict=True) if bad]:

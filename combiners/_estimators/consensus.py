@@ -15,7 +15,7 @@ from .._rules.combiner import Combiner
 from .._rules.embedding import most_probable
 from .._rules.intervals import interval_levels, read_levels
 from .ensemble import combine
-from .folds import in_row_order, partition
+from .folds import in_row_order
 from .members import fit_members
 from .reports import ExplainedEnsemble
 
@@ -34,8 +34,8 @@ class _Consensus(ExplainedEnsemble):
         y : array-like of shape (n_rows,)
             The outcomes or labels.
         groups : array-like of shape (n_rows,), default=None
-            Rows of one group are held out together, as the copies of a row always are. A base
-            estimator that asks for the groups gets them.
+            Rows of one group are held out together. Without groups, the copies of a row are. A
+            base estimator that asks for the groups gets them.
         sample_weight : array-like of shape (n_rows,), default=None
             Each row's weight, in the base estimators, the kernel averages and every error.
 
@@ -49,10 +49,7 @@ class _Consensus(ExplainedEnsemble):
         training = self._read_training(
             X, y, groups, sample_weight, classify=classify, method=self.stack_method
         )
-        strata = training.outcome if classify else None
-        splits = partition(
-            self.cv, X, training.sample.y, groups, training.clusters, strata, training.seed
-        )
+        training, splits = training.split(self.cv, X, groups, stratify=classify)
         members, parts = fit_members(training.members, training.sample, splits, self.n_jobs)
         self._finish_fit(training, members, in_row_order(splits, parts))
         if classify:
@@ -75,8 +72,8 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
         One of "stacked" (`StackedCobra`), "mixcobra" (`MixCobra`), "kernel_cobra" and "cobra"; or a
         rule with its parameters, such as ``MixCobra(kernel="box")``.
     cv : int, splitter or list of splits, default=5
-        The folds for the base predictions. A number gives shuffled folds. Groups and the copies of
-        a row are kept whole, whatever the splitter.
+        The folds for the base predictions. A number gives shuffled folds, at most one for each
+        group. Groups, or else the copies of a row, are kept whole, whatever the splitter.
     n_jobs : int, default=None
         The number of joblib workers for folds, base estimators and blocks of queries. None is 1.
     random_state : int or RandomState, default=None
@@ -179,7 +176,8 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
         X : DataFrame or array-like of shape (n_rows, n_columns)
             A table with the columns that it had at fit.
         quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
-            Levels between 0 and 1. A tail of 1 / k needs k - 1 training rows, and k up to 2,000.
+            Levels between 0 and 1. A tail of 1 / k needs an effective sample size of k - 1, and k
+            up to 2,000.
 
         Returns
         -------
@@ -206,8 +204,8 @@ class ConsensusClassifier(ClassifierMixin, _Consensus):
         One of "stacked" (`StackedCobra`), "mixcobra" (`MixCobra`), "kernel_cobra", "cobra",
         "exact_vote" and "kernel_vote"; or a rule with its parameters.
     cv : int, splitter or list of splits, default=5
-        The folds for the base predictions. A number gives shuffled, stratified folds. Groups and
-        the copies of a row are kept whole, whatever the splitter.
+        The folds for the base predictions. A number gives shuffled, stratified folds, at most one
+        for each group. Groups, or else the copies of a row, are kept whole, whatever the splitter.
     stack_method : {"auto", "predict_proba", "decision_function", "predict"}, default="auto"
         What is asked of each base estimator; "auto" takes the first of these that it has. Scores
         go through a softmax. The MixCOBRA paper uses "predict".

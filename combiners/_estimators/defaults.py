@@ -20,7 +20,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
-from concordant._clusters import find_clusters
+from concordant._clusters import find_copies
 from concordant._fitting import atomic_fit
 from concordant._table import Schema, read_table
 from concordant._target import read_labels, read_outcome
@@ -83,7 +83,7 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         sample_weight : array-like of shape (n_rows,), default=None
             Passed on with a mean of 1, so that only the ratios matter.
         groups : array-like of shape (n_rows,), default=None
-            Passed on if the estimator asks for them.
+            Passed on if the estimator asks for them. Rows of different groups are never copies.
 
         Returns
         -------
@@ -91,6 +91,12 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
             The fitted estimator.
         """
         warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, stacklevel=3)
+        return self._fit(X, y, sample_weight, groups)
+
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, copies: np.ndarray | None = None
+    ) -> Self:
+        """Fit, with the `copies` that a consensus estimator has found in the whole table."""
         if self.schema is None:
             values, self._schema = read_table(X)
         else:
@@ -100,9 +106,9 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
             self.classes_, outcome = read_labels(y, len(values))
         else:
             outcome = read_outcome(y, len(values))
-        rows, weights = self._distinct_rows(
-            values, outcome, read_weights(sample_weight, len(values))
-        )
+        if copies is None:
+            copies = find_copies(values, outcome, groups)
+        rows, weights = self._distinct_rows(copies, read_weights(sample_weight, len(values)))
         values, outcome = values[rows], outcome[rows]
 
         self._indicators = Indicators(values, self._schema)
@@ -133,15 +139,16 @@ class TableModel(MetaEstimatorMixin, BaseEstimator):
         return self
 
     def _distinct_rows(
-        self, values: np.ndarray, outcome: np.ndarray, given: np.ndarray | None
+        self, copies: np.ndarray, given: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the rows to fit on, and their weights unless those are all equal."""
         merge = takes_weights(self.estimator)
         if given is not None and not merge:
             raise ValueError(f"{self.estimator!r} cannot take sample_weight.")
-        clusters = find_clusters(values, outcome) if merge else np.arange(len(values))
-        totals = np.bincount(clusters, given)
-        rows, weights = np.unique(clusters, return_index=True)[1][totals > 0], totals[totals > 0]
+        codes = copies if merge else np.arange(len(copies))
+        _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+        totals = np.bincount(codes, given)
+        rows, weights = first[totals > 0], totals[totals > 0]
         return rows, weights / weights.mean() if np.ptp(weights) else None
 
     def predict(self, X: Any) -> np.ndarray:

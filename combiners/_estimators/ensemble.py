@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.validation import check_is_fitted
 
-from concordant._clusters import find_clusters
 from concordant._limits import require_memory
 from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
@@ -21,8 +20,10 @@ from concordant._vectors import read_weights
 from .._rules.combiner import Combiner
 from .._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
 from .._rules.stacked import StackedCobra
+from .._rules.training import Dependence
 from .cautions import Ranges, warn_if_frozen_saw_rows
 from .defaults import TableModel, default_classifiers, default_regressors
+from .folds import Split, fold_numbers, partition
 from .indicators import Indicators
 from .jobs import run_jobs
 from .members import STACK_METHODS, Member, Sample
@@ -55,11 +56,19 @@ class Training:
     inputs: np.ndarray
     #: The outcomes, or the classes' codes.
     outcome: np.ndarray
-    #: Rows of one cluster are held out together.
-    clusters: np.ndarray
+    dependence: Dependence
     members: list[Member]
     combiner: Combiner
     seed: int
+
+    def split(self, cv: Any, X: Any, groups: Any, *, stratify: bool) -> tuple[Self, list[Split]]:
+        """Return the folds of the base estimators, and this training set with a record of them."""
+        strata, clusters = self.outcome if stratify else None, self.dependence.clusters
+        splits = partition(cv, X, self.sample.y, groups, clusters, strata, self.seed)
+        if groups is None:
+            return self, splits
+        dependence = self.dependence._replace(folds=fold_numbers(splits))
+        return replace(self, dependence=dependence), splits
 
 
 class Ensemble(BaseEstimator):
@@ -153,13 +162,12 @@ class Ensemble(BaseEstimator):
             y = classes[outcome]
         else:
             y = outcome = read_outcome(y, n_rows).copy()
-        weights, clusters = (
-            read_weights(sample_weight, n_rows),
-            find_clusters(values, outcome, groups),
-        )
+        weights = read_weights(sample_weight, n_rows)
+        dependence = Dependence.of(values, outcome, groups)
         if weights is not None and classes is not None and len(set(outcome[weights > 0])) < 2:
             raise ValueError("sample_weight is above zero in only one class; two are needed.")
-        sample = Sample(X, y, weights, None if groups is None else np.asarray(groups))
+        labels = None if groups is None else np.asarray(groups)
+        sample = Sample(X, y, weights, labels, dependence.copies)
         self._index, self._y = row_index(X), y
         self._categorical = list(X.select_dtypes("category")) if isinstance(X, pd.DataFrame) else []
         members = []
@@ -173,14 +181,15 @@ class Ensemble(BaseEstimator):
                 )
             members.append(Member(name, estimator, method, classes))
         inputs = self._indicators(values)
-        return Training(sample, values, inputs, outcome, clusters, members, combiner, seed)
+        return Training(sample, values, inputs, outcome, dependence, members, combiner, seed)
 
     def _finish_fit(
         self, training: Training, members: list[Member], predictions: np.ndarray
     ) -> None:
         """Finish a fit, given the refitted members and their out-of-fold predictions."""
+        clusters = training.dependence.clusters
         warn_if_frozen_saw_rows(
-            members, predictions, training.sample, training.clusters, self._schema, self.n_jobs
+            members, predictions, training.sample, clusters, self._schema, self.n_jobs
         )
         self._members, self.combiner_ = members, fit_combiner(training, slice(None), predictions)
         self._ranges = Ranges.of(
@@ -270,13 +279,13 @@ class Ensemble(BaseEstimator):
 
 def fit_combiner(training: Training, rows: np.ndarray | slice, predictions: np.ndarray) -> Combiner:
     """Fit a copy of the combiner on some training rows and their out-of-fold predictions."""
-    _, y, weights, _ = training.sample
-    return deepcopy(training.combiner).fit(
+    y, weights = training.sample.y, training.sample.weights
+    return deepcopy(training.combiner)._fit(
         training.inputs[rows],
         predictions,
         y[rows],
-        groups=training.clusters[rows],
-        sample_weight=None if weights is None else weights[rows],
+        None if weights is None else weights[rows],
+        dependence=training.dependence.within(rows),
     )
 
 

@@ -1,5 +1,6 @@
 """The consensus prediction as one more covariate."""
 
+import warnings
 from typing import Any, Self
 
 import narwhals as nw
@@ -18,7 +19,7 @@ from concordant._target import is_survival, read_ordered
 
 from .._rules.combiner import Combiner
 from .ensemble import Training, combine, fit_combiner
-from .folds import Split, in_row_order, inner_splits, partition
+from .folds import Split, fold_numbers, in_row_order, inner_splits
 from .jobs import run_jobs
 from .members import fit_members
 from .reports import ExplainedEnsemble
@@ -27,6 +28,8 @@ from .reports import ExplainedEnsemble
 _MOST_CLASSES = 20
 # The plain rules can give a probability of 0, which has no logarithm.
 _LEAST_PROBABILITY = 1e-6
+# With fewer groups, even a correlation of 0.7 between them fails the test of skill.
+_FEW_GROUPS = 20
 
 
 class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
@@ -53,8 +56,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     combiner : str or Combiner, default="stacked"
         The rule, by name or as an object, as in `ConsensusClassifier`.
     cv : int, splitter or list of splits, default=5
-        A number gives shuffled folds, which keep together each of the `groups` and the copies
-        of a row. They are not stratified, so that a row's label cannot reach its value even
+        A number gives shuffled folds, which keep together each of the `groups`, or else the
+        copies of a row. They are not stratified, so that a row's label cannot reach its value even
         through the choice of folds.
     name : str, default="consensus"
         The name of the new column.
@@ -109,8 +112,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         y : array-like of shape (n_rows,)
             The outcomes or labels.
         groups : array-like of shape (n_rows,), default=None
-            Rows of one group are held out together, as the copies of a row always are. A base
-            estimator that asks for the groups gets them.
+            Rows of one group are held out together. Without groups, the copies of a row are. A
+            base estimator that asks for the groups gets them.
         sample_weight : array-like of shape (n_rows,), default=None
             Each row's weight, in the base estimators, the kernel averages and every error.
 
@@ -135,8 +138,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
         y : array-like of shape (n_rows,)
             The outcomes or labels.
         groups : array-like of shape (n_rows,), default=None
-            Rows of one group are held out together, as the copies of a row always are. A base
-            estimator that asks for the groups gets them.
+            Rows of one group are held out together. Without groups, the copies of a row are. A
+            base estimator that asks for the groups gets them.
         sample_weight : array-like of shape (n_rows,), default=None
             Each row's weight, in the base estimators, the kernel averages and every error.
 
@@ -152,20 +155,26 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
     @atomic_fit
     def _fit(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> None:
         training = self._prepare(X, y, groups, sample_weight)
-        splits = partition(
-            self.cv, X, training.sample.y, groups, training.clusters, None, training.seed
-        )
+        training, splits = training.split(self.cv, X, groups, stratify=False)
         self._base = _base_rates(training, slice(None))
-        self._held_out_values = self._cross_fit(training, splits)
+        self._held_out_values, skilled = self._cross_fit(training, splits)
 
         # If equal rows of X lie in several folds, each one's value depends on the others' labels.
         # So `transform` looks up only those that lie in a single fold.
         self._keys = row_keys(training.values)
-        folds = in_row_order(splits, [np.full(len(s[1]), at) for at, s in enumerate(splits)])
-        rows = pd.DataFrame({"key": self._keys, "fold": folds}).drop_duplicates()
+        rows = pd.DataFrame({"key": self._keys, "fold": fold_numbers(splits)}).drop_duplicates()
         keys = rows["key"].drop_duplicates(keep=False)
         self._held_out = dict(zip(keys, keys.index, strict=True))
         self._informative = self.combiner_._beats_chance()
+        n_groups = training.dependence.clusters.max() + 1
+        if groups is not None and n_groups < _FEW_GROUPS and not (self._informative and skilled):
+            warnings.warn(
+                f"Whether the consensus has skill is unknown: {n_groups} groups are too few to "
+                "test it between groups, and none was found within them. The column "
+                f"{self.name!r} is constant for some or all rows.",
+                UserWarning,
+                stacklevel=4,
+            )
 
     def transform(self, X: Any) -> Any:
         """Return `X` with its consensus as the last column.
@@ -255,9 +264,9 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             return False
         return values.nunique() > _MOST_CLASSES or bool((values != values.round()).any())
 
-    def _cross_fit(self, training: Training, splits: list[Split]) -> np.ndarray:
-        """Fit on all rows, and return each row's value from a nested cross-validation."""
-        inner, uses = inner_splits(splits, training.clusters)
+    def _cross_fit(self, training: Training, splits: list[Split]) -> tuple[np.ndarray, bool]:
+        """Fit on all rows. Return their nested held-out values, and if every fold had skill."""
+        inner, uses = inner_splits(splits, training.dependence)
         members, parts = fit_members(training.members, training.sample, splits + inner, self.n_jobs)
         outer_parts, inner_parts = parts[: len(splits)], parts[len(splits) :]
         self._finish_fit(training, members, in_row_order(splits, outer_parts))
@@ -267,7 +276,8 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             rows, places, _ = np.intersect1d(predicted, train, return_indices=True)
             predictions = np.concatenate([inner_parts[at] for at in used])[places]
             jobs.append((_fold_values, training, rows, predictions, test, queries))
-        return in_row_order(splits, run_jobs(self.n_jobs, jobs))
+        values, skilled = zip(*run_jobs(self.n_jobs, jobs), strict=True)
+        return in_row_order(splits, values), all(skilled)
 
     def _append(self, X: Any, values: np.ndarray) -> Any:
         table = as_table(X)
@@ -294,23 +304,25 @@ def _fold_values(
     predictions: np.ndarray,
     test: np.ndarray,
     queries: np.ndarray,
-) -> np.ndarray:
-    """Return the covariate for the rows `test`, from a combiner that is fitted on `train` alone."""
+) -> tuple[np.ndarray, bool]:
+    """Return the covariate for `test` from a combiner of `train` alone, and if that has skill."""
     classes, base = training.members[0].classes, _base_rates(training, train)
     if classes is None:
         combiner = fit_combiner(training, train, predictions)
-        if combiner._beats_chance():
-            return combine(combiner, training.inputs[test], queries)[:, None]
         # Use the overall mean: that of the other folds is negatively correlated with this fold's.
-        return np.tile(_base_rates(training, slice(None)), (len(test), 1))
+        mean = _base_rates(training, slice(None))
+        if not combiner._beats_chance():
+            return np.tile(mean, (len(test), 1)), False
+        values = combine(combiner, training.inputs[test], queries)[:, None]
+        return values + (mean - base if training.dependence.folds.any() else 0), True
     # A class that is missing from these rows gets a log odds ratio of 0.
     seen = np.isin(classes, training.sample.y[train])
-    probabilities = np.tile(base, (len(test), 1))
+    probabilities, skilled = np.tile(base, (len(test), 1)), False
     if np.count_nonzero(base) > 1:
         combiner = fit_combiner(training, train, predictions[..., seen])
-        if combiner._beats_chance():
+        if skilled := combiner._beats_chance():
             probabilities[:, seen] = combine(combiner, training.inputs[test], queries[..., seen])
-    return _drop_first_of_two(_log_odds_ratios(probabilities, base))
+    return _drop_first_of_two(_log_odds_ratios(probabilities, base)), skilled
 
 
 def _base_rates(training: Training, rows: np.ndarray | slice) -> np.ndarray:

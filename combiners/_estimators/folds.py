@@ -9,6 +9,8 @@ from sklearn.model_selection import check_cv
 
 from concordant._clusters import assign_folds
 
+from .._rules.training import Dependence
+
 #: Rows to train on, and rows to predict.
 type Split = tuple[np.ndarray, np.ndarray]
 
@@ -24,7 +26,8 @@ def partition(
 ) -> list[Split]:
     """Return folds that keep clusters whole, and hold out each exactly once."""
     if isinstance(cv, int | np.integer) and cv >= 2:
-        return shuffled_splits(np.arange(len(y)), clusters, strata, int(cv), seed)
+        n_folds = cv if groups is None else np.clip(clusters.max() + 1, 2, cv)
+        return shuffled_splits(np.arange(len(y)), clusters, strata, int(n_folds), seed)
     if isinstance(cv, int | np.integer) or cv is None:
         raise ValueError(
             f"cv must be at least 2 folds, a splitter or a list of splits; got {cv!r}."
@@ -56,14 +59,19 @@ def shuffled_splits(
     return [(rows[folds != fold], rows[folds == fold]) for fold in range(n_folds)]
 
 
-def inner_splits(splits: list[Split], clusters: np.ndarray) -> tuple[list[Split], list[list[int]]]:
+def inner_splits(
+    splits: list[Split], dependence: Dependence
+) -> tuple[list[Split], list[list[int]]]:
     """Return the splits of a nested cross-validation, and which of them each fold uses.
 
     Inside fold a's training rows, the inner folds are the other outer folds. A fit that leaves out
     both a and b serves a (predicting b) and b (predicting a), which halves the number of fits.
     """
     if len(splits) == 2:
-        first, second = (shuffled_splits(train, clusters[train], None, 2, 0) for train, _ in splits)
+        first, second = (
+            shuffled_splits(train, dependence.within(train).clusters, None, 2, 0)
+            for train, _ in splits
+        )
         return first + second, [[0, 1], [2, 3]]
     pairs = list(combinations(range(len(splits)), 2))
     inner = [
@@ -72,6 +80,11 @@ def inner_splits(splits: list[Split], clusters: np.ndarray) -> tuple[list[Split]
     ]
     uses = [[at for at, pair in enumerate(pairs) if a in pair] for a in range(len(splits))]
     return inner, uses
+
+
+def fold_numbers(splits: Sequence[Split]) -> np.ndarray:
+    """Return the number of the split that holds out each row."""
+    return in_row_order(splits, [np.full(len(test), at) for at, (_, test) in enumerate(splits)])
 
 
 def in_row_order(splits: Sequence[Split], parts: Sequence[np.ndarray]) -> np.ndarray:

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 
 from concordant._table import table_shape, take_rows
 
+from .defaults import TableModel
 from .folds import Split
 from .jobs import run_jobs
 from .metadata import fit_with
@@ -27,13 +28,15 @@ class Sample(NamedTuple):
     y: np.ndarray
     weights: np.ndarray | None
     groups: np.ndarray | None
+    #: Only the copies of a row share a code.
+    copies: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Sample":
         """Return a copy, which an estimator may write to, of those `rows` that have weight."""
         if self.weights is not None:
             rows = rows[self.weights[rows] > 0]
-        weights, groups = (None if part is None else part[rows] for part in self[2:])
-        return Sample(take_rows(self.X, rows), self.y[rows], weights, groups)
+        weights, groups = (None if part is None else part[rows] for part in self[2:4])
+        return Sample(take_rows(self.X, rows), self.y[rows], weights, groups, self.copies[rows])
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,10 @@ class Member:
             return Member(self.name, DummyClassifier().fit(X, y), "predict", self.classes)
         with self._named("fit"):
             estimator = clone(self.estimator)
-            fit_with(estimator, *sample)
+            if type(estimator) is TableModel:
+                estimator._fit(*sample)
+            else:
+                fit_with(estimator, X, y, sample.weights, sample.groups)
         return Member(self.name, estimator, self.method, self.classes)
 
     def predict(self, X: Any) -> np.ndarray:

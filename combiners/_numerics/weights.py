@@ -1,6 +1,7 @@
-"""The effective sample size of weighted, clustered rows."""
+"""Weighted, clustered rows: their effective sample size, and their deviations within folds."""
 
 import numpy as np
+from scipy.special import chdtri
 
 
 def effective_sample_size(values: np.ndarray, weights: np.ndarray, clusters: np.ndarray) -> float:
@@ -12,4 +13,29 @@ def effective_sample_size(values: np.ndarray, weights: np.ndarray, clusters: np.
     terms = weights * (values - np.average(values, weights=weights))
     by_cluster = np.bincount(clusters, terms)
     design_effect = (by_cluster @ by_cluster) / (terms @ terms or 1.0)
-    return float(weights.sum() ** 2 / (weights @ weights) / max(design_effect, 1.0))
+    return _kish(weights) / max(float(design_effect), 1.0)
+
+
+def least_sample_size(values: np.ndarray, weights: np.ndarray, clusters: np.ndarray) -> float:
+    """Return a lower 80% confidence limit of `effective_sample_size`.
+
+    Few clusters estimate the design effect roughly, and may look alike by chance. At worst a
+    cluster counts as one row. A stricter limit would mostly refuse intervals that do cover.
+    """
+    totals = np.bincount(clusters, weights)
+    degrees = max(int(np.count_nonzero(totals)) - 1, 1)
+    size = effective_sample_size(values, weights, clusters) * chdtri(degrees, 0.8) / (degrees + 1)
+    return max(float(size), _kish(totals))
+
+
+def centre_within(values: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Subtract from each row the weighted mean of its fold."""
+    centred = np.empty_like(values)
+    for fold in np.unique(folds):
+        rows = folds == fold
+        centred[rows] = values[rows] - np.average(values[rows], 0, weights[rows])
+    return centred
+
+
+def _kish(weights: np.ndarray) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -17,11 +17,11 @@ from concordant._vectors import read_weights
 
 from .._numerics.arrays import TASKS, Encoding
 from .._numerics.kernels import KERNELS
-from .._numerics.weights import effective_sample_size
+from .._numerics.weights import centre_within, effective_sample_size
 from .embedding import Embedding, Rows, most_probable
 from .intervals import Intervals, ScaleInputs, interval_levels, read_levels
 from .predictors import Predictor
-from .training import TrainingSet
+from .training import Dependence, TrainingSet
 
 #: A tuned predictor, and the fitted attributes that describe it, such as ``alpha_``.
 type Tuned = tuple[Predictor, dict[str, Any]]
@@ -99,7 +99,7 @@ class Combiner(BaseEstimator, ABC):
         y : array-like of shape (n_rows,)
             Outcomes or class labels.
         groups : array-like of shape (n_rows,), default=None
-            Rows of one group are held out together, as the copies of a row always are.
+            Rows of one group are held out together. Without groups, the copies of a row are.
         sample_weight : array-like of shape (n_rows,), default=None
             Each row's weight, in the kernel averages and in every error. Only the ratios matter.
 
@@ -108,6 +108,19 @@ class Combiner(BaseEstimator, ABC):
         self
             The fitted rule.
         """
+        return self._fit(X, predictions, y, sample_weight, groups=groups)
+
+    def _fit(
+        self,
+        X: Any,
+        predictions: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        groups: Any = None,
+        dependence: Dependence | None = None,
+    ) -> Self:
+        """Fit, with the `dependence` of the rows if a consensus estimator has decided it."""
         self._check_parameters()
         shape: tuple[int, ...] = getattr(X, "shape", ())
         if len(shape) == 2:
@@ -123,9 +136,15 @@ class Combiner(BaseEstimator, ABC):
         self._positions = kept = np.flatnonzero(weights)
         if len(kept) < 2:
             raise ValueError("A combiner needs 2 rows with sample_weight above zero; got 1 sample.")
-        groups = None if groups is None else read_groups(groups, len(targets))[kept]
+        if dependence is None:
+            labels = None if groups is None else read_groups(groups, len(targets))[kept]
+            dependence = Dependence.of(inputs[kept], targets[kept], labels)
+        else:
+            dependence = dependence.take(kept)
         arrays = inputs[kept], predictions[kept], targets[kept]
-        self._data = data = TrainingSet(self._embedding(*arrays), *arrays, weights[kept], groups)
+        data = self._data = TrainingSet(
+            self._embedding(*arrays), *arrays, weights[kept], dependence
+        )
         self._predictor, fitted = self._tune(
             data, data.subsample(self._tuning_pairs, self._tuning_rows)
         )
@@ -211,7 +230,8 @@ class Combiner(BaseEstimator, ABC):
         predictions : array-like of shape (n_rows, n_estimators[, n_classes])
             The queries' base predictions, in the form that they had at fit.
         quantiles : float or sequence of float, default=(0.05, 0.5, 0.95)
-            Levels between 0 and 1. A tail of 1 / k needs k - 1 training rows, and k up to 2,000.
+            Levels between 0 and 1. A tail of 1 / k needs an effective sample size of k - 1, and k
+            up to 2,000.
 
         Returns
         -------
@@ -326,20 +346,25 @@ class Combiner(BaseEstimator, ABC):
     def _beats_chance(self) -> bool:
         """Test the null hypothesis that neither a base estimator nor the consensus predicts y.
 
-        First comes a z-test of the largest correlation r between a base estimator and the targets,
-        z = r sqrt(n (n_classes - 1)), or r sqrt(n) for regression; n is the effective sample size.
+        First comes a z-test of the largest correlation r between a base estimator and the targets
+        within folds. It is z = r sqrt(n (n_classes - 1)), or r sqrt(n) for regression, where n is
+        the effective sample size.
         Then the consensus is compared with the mean, by the Gaussian deviance n log(MSE0 / MSE).
         The critical values are high, because out-of-fold statistics vary more than those of
         independent rows, and the consensus was tuned on these rows.
         """
         data, weights = self._data, self._data.weights
         mean = np.average(data.targets, 0, weights)
-        targets = data.targets - mean
-        predictions = data.predictions - np.average(data.predictions, 0, weights)
+        targets, predictions = (
+            centre_within(part, weights, data.folds) for part in (data.targets, data.predictions)
+        )
         products = np.einsum("ipk,ik->ip", predictions, targets)
         norms = np.sqrt(weights @ (predictions**2).sum(axis=2) * (weights @ targets**2).sum())
-        correlations = weights @ products / np.where(norms > 0, norms, np.inf)
-        size = effective_sample_size(products[:, correlations.argmax()], weights, data.clusters)
+        # What is constant within each fold leaves only rounding errors.
+        varies = norms > 1e-9 * (weights @ (data.targets - mean) ** 2).sum()
+        correlations = weights @ products / np.where(varies, norms, np.inf)
+        terms = products[:, correlations.argmax()] if varies.any() else data.targets[:, -1]
+        size = min(effective_sample_size(terms, weights, data.clusters), weights.sum())
         if correlations.max() * np.sqrt(size * max(targets.shape[1] - 1, 1)) > _CRITICAL_Z:
             return True
         rows = data.subsample(at_least=10_000)

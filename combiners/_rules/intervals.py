@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 
 from .._numerics.kernels import Euclidean, gaussian, weighted_sums
 from .._numerics.scaling import centre_and_scale, median_norm, most_correlated, rescale, to_single
-from .._numerics.weights import effective_sample_size
+from .._numerics.weights import least_sample_size
 from .correction import Correction, CorrectionTuner, KernelSpace, residuals_and_fits
 from .stack import LinearStack
 from .training import TrainingSet
@@ -33,6 +33,10 @@ _WIDER = 2.0
 _WINDOW = 0.1
 # Of a wider table, the scale uses only the inputs that are most correlated with the consensus.
 _MOST_INPUTS = 300
+# A run of equal outcomes is no accident if it is this long, and chance gives so few like it.
+_LEAST_RUN, _CHANCE_RUNS = 10, 0.01
+# Enough rows to calibrate a 90% interval.
+_FEWEST_NOISY = 19
 
 
 class ScaleInputs(NamedTuple):
@@ -84,16 +88,21 @@ class Intervals:
             self._set_correction(tuner.tune(tuned_on), points)
             scales[part] *= self._factors(points[part], (clusters[part], clusters))
         self._set_correction(tuner.tune(np.arange(len(y))), points)
-        self._calibrate(residuals / scales, clusters)
+        noisy = order[~_predictable(y[order], data.copies[subset][order])]
+        noisy = np.sort(noisy) if len(noisy) >= _FEWEST_NOISY else order
+        self._calibrate((residuals / scales)[noisy], weights[noisy], clusters[noisy])
 
     def quantiles(self, rows: ScaleInputs, levels: np.ndarray) -> np.ndarray:
         """Return each row's quantiles, shape (n_rows, n_levels)."""
         tail = min(levels.min(), 1 - levels.max())
-        if tail * (self.weights.sum() + 1) < 1 - 1e-9:
+        if tail * (self.size + 1) < 1 - 1e-9:
+            n_rows, size = len(self.errors), int(self.size + 1e-6)
+            within = f" in {self.n_clusters} groups or sets of copies" * (self.n_clusters < n_rows)
+            most = 100 * (size - 1) // (size + 1) / 100
             raise ValueError(
-                f"A tail of {tail:.3g} takes {np.ceil(1 / tail - 1 - 1e-9):.0f} held-out rows to "
-                f"calibrate, but this fit has an effective size of {self.weights.sum():.0f}. Ask "
-                "for a lower coverage, or for quantiles nearer to 0.5."
+                f"A tail of {tail:.3g} takes {np.ceil(1 / tail - 1 - 1e-9):.0f} held-out rows that "
+                f"are independent, but this fit's {n_rows} rows{within} have an effective size of "
+                f"{size}. Ask for a coverage of at most {most:g}, or for quantiles nearer to 0.5."
             )
         points = self._points(rows)
         scales = np.exp(_terms(points) @ self.coefficients) * self._factors(points)
@@ -103,15 +112,16 @@ class Intervals:
         zeros = np.interp(rows.consensus, self.consensus, self.zeros)
         return np.where(levels < zeros[:, None], 0.0, np.maximum(found, self.floor))
 
-    def _calibrate(self, errors: np.ndarray, clusters: np.ndarray) -> None:
+    def _calibrate(self, errors: np.ndarray, weights: np.ndarray, clusters: np.ndarray) -> None:
         """Give the kth smallest error the level k / (n + 1), generalised to weighted rows."""
         order = np.argsort(errors, kind="stable")
-        self.errors, weights = errors[order], self.weights[order]
+        self.errors, weights = errors[order], weights[order]
         shares = (np.cumsum(weights) - weights / 2) / weights.sum()
         # Errors within a cluster are correlated, in sign or in size, so n is an effective size.
         sides = shares, np.abs(shares - 0.5)
-        n_rows = min(effective_sample_size(side, weights, clusters[order]) for side in sides)
-        self.positions = (shares * n_rows + 0.5) / (n_rows + 1)
+        self.size = min(least_sample_size(side, weights, clusters[order]) for side in sides)
+        self.n_clusters = len(np.unique(clusters))
+        self.positions = (shares * self.size + 0.5) / (self.size + 1)
 
     def _set_correction(self, correction: Correction, points: np.ndarray) -> None:
         self.distance = Euclidean(points, np.sqrt(correction.precision))
@@ -149,6 +159,20 @@ def interval_levels(coverage: Any) -> np.ndarray:
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage must be between 0 and 1, such as 0.9; got {coverage!r}.")
     return 0.5 + np.array([-0.5, 0.5]) * float(coverage)
+
+
+def _predictable(y: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Mark the long runs of one outcome among rows in order of consensus, as blank rows make.
+
+    Any interval would cover them. If they calibrated it, the other rows would take all the misses.
+    """
+    _, first, copies = np.unique(copies, return_index=True, return_inverse=True)
+    first, places = np.sort(first), np.argsort(np.argsort(first))
+    _, values, counts = np.unique(y[first], return_inverse=True, return_counts=True)
+    runs = np.cumsum(np.diff(values, prepend=values[0]) != 0)
+    lengths, shares = np.bincount(runs)[runs], counts[values] / len(first)
+    marked = (lengths >= _LEAST_RUN) & (len(first) * shares**lengths < _CHANCE_RUNS)
+    return marked[places[copies]]
 
 
 def _nearby_share(marked: np.ndarray, weights: np.ndarray) -> np.ndarray:

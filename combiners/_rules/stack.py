@@ -1,7 +1,13 @@
-"""The linear stack that `StackedCobra` starts from: ridge for numbers, logistic for classes."""
+"""The linear stack that `StackedCobra` starts from: ridge for numbers, logistic for classes.
+
+Its coefficients are estimated within `folds`, as in a fixed-effects model, since each fold's base
+predictions come from models with an intercept of their own.
+"""
 
 import numpy as np
 from scipy.optimize import minimize, nnls
+
+from .._numerics.weights import centre_within
 
 # The precision of a normal prior on the weights, centred on 1 / n_estimators. It stabilises fits on
 # few rows or on collinear predictions.
@@ -18,7 +24,9 @@ class LinearStack:
     #: Converts a correction from the scale of the predictions to that of the scores.
     link_slope = 1.0
 
-    def __init__(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(
+        self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray
+    ) -> None:
         predictions, y = predictions[..., 0], targets[:, 0]
         # Take the range that covers the outcomes and the estimator's central 90%, and clip the
         # estimator to one such range beyond either end. This bounds the effect of an outlier.
@@ -30,7 +38,8 @@ class LinearStack:
         self.centre = np.average(predictions, axis=0, weights=weights)
         self.intercept = np.average(y, weights=weights)
         scale = (np.ptp(y) or 1.0) / np.sqrt(weights)
-        design, outcome = (predictions - self.centre) / scale[:, None], (y - self.intercept) / scale
+        design = centre_within(predictions, weights, folds) / scale[:, None]
+        outcome = centre_within(y, weights, folds) / scale
         # The noise variance, which scales the prior, is estimated from the best single predictor.
         least = min(((design - outcome[:, None]) ** 2).sum(axis=0).min(), outcome @ outcome)
         prior = np.sqrt(_RIDGE * least / weights.sum()) * np.eye(design.shape[1])
@@ -70,13 +79,33 @@ class LogisticStack:
     #: At p = 1/2, moving two classes' scores by +2d and -2d moves their probabilities by about d.
     link_slope = 2.0
 
-    def __init__(self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
-        _, n_estimators, n_classes = predictions.shape
+    def __init__(
+        self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray
+    ) -> None:
         self.centre = np.average(predictions, axis=0, weights=weights)
+        indicators = 1.0 * (folds[:, None] == np.unique(folds))
+        if indicators.shape[1] > 1:
+            # A new row belongs to no fold, so average the folds' effects out of the targets.
+            effects = self._fit(predictions, targets, weights, indicators)
+            scores, shares = self.scores(predictions), np.average(indicators, 0, weights)
+            # Leaving a fold out moves the intercept away from it, which inflates its effect.
+            marginal = sum(
+                share * self.mean(scores + (1 - share) * effect)
+                for share, effect in zip(shares, effects, strict=True)
+            )
+            targets = targets - self.mean(scores + indicators @ effects) + marginal
+        self._fit(predictions, targets, weights, indicators[:, :0])
+
+    def _fit(
+        self, predictions: np.ndarray, targets: np.ndarray, weights: np.ndarray, extra: np.ndarray
+    ) -> np.ndarray:
+        """Set the coefficients, and return those of the `extra` columns of the regression."""
+        _, n_estimators, n_classes = predictions.shape
         logs, centred = self._terms(predictions)
+        centred = np.hstack([centred, extra])
         # The coefficients are one vector: the pool's weights, the intercepts, then the regression.
-        sizes = [n_estimators, n_classes, n_estimators * n_classes**2]
-        log_rates = np.log(np.average(targets, axis=0, weights=weights) + 1e-12)
+        sizes = [n_estimators, n_classes, centred.shape[1] * n_classes]
+        log_rates = np.log(np.maximum(np.average(targets, axis=0, weights=weights), 0) + 1e-12)
         prior = np.hstack([np.full(n_estimators, 1 / n_estimators), log_rates, np.zeros(sizes[2])])
         ridge = np.repeat([_POOL_RIDGE, 0, _REGRESSION_RIDGE], sizes)
 
@@ -88,8 +117,10 @@ class LogisticStack:
             return value, np.concatenate(parts, axis=None) + ridge * departure
 
         bounds = [(low, None) for low in np.repeat([0, -np.inf, -np.inf], sizes)]
-        self.coefficients = minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+        found = minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+        self.coefficients, rest = np.split(found, [len(found) - extra.shape[1] * n_classes])
         self.weights = self.coefficients[:n_estimators]
+        return rest.reshape(-1, n_classes)
 
     def scores(self, predictions: np.ndarray) -> np.ndarray:
         """Return log-probabilities up to a constant in each row, shape (n_rows, n_classes)."""

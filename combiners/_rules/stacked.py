@@ -75,7 +75,7 @@ class StackedCobra(MixedRule):
 
     def _tune(self, data: TrainingSet, rows: np.ndarray) -> Tuned:
         kind = LinearStack if self.classes_ is None else LogisticStack
-        stack = kind(data.predictions, data.targets, data.weights)
+        stack = kind(data.predictions, data.targets, data.weights, data.folds)
         scores, n_inputs = stack.scores(data.predictions), data.embedding.n_inputs
         untuned = (data.block_norms() * [1, _PREDICTION_BANDWIDTH])[data.blocks] ** -2.0
         space = KernelSpace(data.points, untuned, n_inputs, data.weights, data.clusters)
@@ -131,7 +131,8 @@ class CorrectedStack(Predictor):
         n_folds = min(_STACK_FOLDS, data.clusters.max() + 1)
         folds = assign_folds(data.clusters, None, n_folds, np.random.default_rng(0))
         for out in folds == np.arange(n_folds)[:, None]:
-            stack = type(self.stack)(data.predictions[~out], data.targets[~out], data.weights[~out])
+            parts = data.predictions, data.targets, data.weights, data.folds
+            stack = type(self.stack)(*(part[~out] for part in parts))
             scores[out] = stack.scores(data.predictions[out])
         for half, scored in enumerate(data.split(rows)[::-1]):
             scores[scored] += self._shift(half, data.take(scored), held_out=scored)

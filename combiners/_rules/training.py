@@ -1,11 +1,42 @@
 """The training rows that a rule stores, and the subsamples on which it is tuned and scored."""
 
+from typing import Any, NamedTuple, Self
+
 import numpy as np
 
-from concordant._clusters import assign_folds, effective_weights, find_clusters
+from concordant._clusters import assign_folds, effective_weights, find_copies, read_groups
 
 from .._numerics.scaling import median_norm
 from .embedding import Embedding, Rows
+
+
+class Dependence(NamedTuple):
+    """Which training rows depend on each other. Each field has a code for each row."""
+
+    #: The groups or, without any, the copies. Rows of one cluster are held out together.
+    clusters: np.ndarray
+    #: Only the copies of a row share a code. They lie in one cluster.
+    copies: np.ndarray
+    #: Base predictions are on one scale only within a fold. A model that lacks a group of high
+    #: outcomes predicts too low for just that group, so pooling the folds would hide its skill.
+    #: Folds of independent rows differ too little to matter, and share one code.
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, outcome: np.ndarray, groups: Any) -> Self:
+        """Decide it, for rows as the user gave them."""
+        copies = find_copies(values, outcome, groups)
+        clusters = copies if groups is None else read_groups(groups, len(values))
+        return cls(clusters, copies, np.zeros_like(copies))
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        """Return that of some rows, with consecutive codes."""
+        return type(self)(*(np.unique(codes[rows], return_inverse=True)[1] for codes in self))
+
+    def within(self, rows: np.ndarray | slice) -> Self:
+        """The same for an inner cross-validation, which must divide a group if it has only one."""
+        part = self.take(rows)
+        return part if part.clusters.any() else part._replace(clusters=part.copies)
 
 
 class TrainingSet:
@@ -18,8 +49,8 @@ class TrainingSet:
     targets : ndarray of shape (n_rows, n_outputs)
     weights : ndarray of shape (n_rows,)
         They add up to Kish's effective sample size.
-    clusters : ndarray of int, shape (n_rows,)
-        Groups and copies of a row. Cross-validation leaves out a whole cluster at a time.
+    clusters, copies, folds : ndarray of int, shape (n_rows,)
+        As in `Dependence`. Cross-validation leaves out a whole cluster at a time.
     halves : ndarray of int, shape (n_rows,)
         Each row's fold, 0 or 1, in a two-fold split of the clusters.
     floor : float
@@ -35,17 +66,16 @@ class TrainingSet:
         predictions: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray,
-        groups: np.ndarray | None,
+        dependence: Dependence,
     ) -> None:
         self.embedding, self.targets = embedding, targets
         self.floor = 0.0 if targets.min() >= 0 else -np.inf
         # A row is predicted perfectly from its copy, so leaving out one row at a time would drive
         # the bandwidths to zero.
-        copies = find_clusters(inputs, targets)
-        self.clusters = copies if groups is None else find_clusters(inputs, targets, groups)
+        self.clusters, self.copies, self.folds = dependence
         if not self.clusters.any():
             raise ValueError("The rows form only one group, so none can be held out.")
-        self.weights = effective_weights(weights, copies)
+        self.weights = effective_weights(weights, self.copies)
         self.halves = assign_folds(self.clusters, None, 2, np.random.default_rng(0))
         self.points, self.predictions = embedding(inputs, predictions)
         self.blocks = (np.arange(self.points.shape[1]) >= (embedding.n_inputs or np.inf)) * 1

@@ -69,7 +69,7 @@ def test_few_rows_and_many_irrelevant_inputs_do_not_shrink_the_coverage():
     assert 0.89 < np.mean(shares) < 0.96  # 0.928 ± 0.006: few rows make it conservative
 
 
-@pytest.mark.parametrize("n_groups", [12, 100])
+@pytest.mark.parametrize("n_groups", [20, 100])
 def test_groups_give_intervals_for_new_groups(n_groups):
     shares = []
     for stream in range(10):

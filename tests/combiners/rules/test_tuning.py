@@ -139,10 +139,10 @@ def test_the_corrections_gradient_matches_finite_differences(n_classes):
     if n_classes:
         predictions = rng.dirichlet(np.ones(n_classes), size=(80, 2))
         targets = np.eye(n_classes)[np.arange(80) % n_classes]
-        stack = LogisticStack(predictions, targets, weights)
+        stack = LogisticStack(predictions, targets, weights, np.zeros(len(targets)))
     else:
         predictions, targets = rng.normal(size=(80, 2, 1)), rng.normal(size=(80, 1))
-        stack = LinearStack(predictions, targets, weights)
+        stack = LinearStack(predictions, targets, weights, np.zeros(len(targets)))
     space, rows = (
         KernelSpace(points, np.full(5, 0.25), 3, weights, np.arange(80) % 30),
         np.arange(50),
