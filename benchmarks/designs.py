@@ -243,7 +243,7 @@ def designs(data: Path | None, quick: bool) -> pd.DataFrame:
 
     A signal must be found if the best score would be five standard errors above chance. Each third
     of the predictions must be within 0.1 + 3 / sqrt(m) standard deviations of the truth, for m
-    independent rows of the scarcer outcome, and a validated score within about four standard errors.
+    independent rows of the scarcer outcome, and a validated score within four standard errors.
     """
     runs = Parallel(-1)(delayed(run_design)(seed) for seed in range(10 if quick else 1000))
     kinds = {

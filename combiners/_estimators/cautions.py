@@ -1,12 +1,10 @@
-"""Warn of two likely mistakes: a frozen estimator trained on these rows, and changed units."""
+"""Find two likely mistakes: a frozen estimator trained on these rows, and a broken batch."""
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from concordant._cautions import warn_if_outside
 from concordant._table import Schema
 
 from .._numerics.scaling import centre_and_scale, log_tails, rescale
@@ -26,31 +24,17 @@ _MIN_R2, _NULL_MULTIPLE = 0.02, 10
 _SAMPLE_ROWS = 2000
 
 
-class Ranges(NamedTuple):
-    """The training range of each column that the predictions depend on."""
-
-    columns: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-
-    @classmethod
-    def of(
-        cls, values: np.ndarray, inputs: np.ndarray, sources: np.ndarray, predictions: np.ndarray
-    ) -> Self:
-        """Find the ranges. Column j of `inputs` encodes column `sources[j]` of `values`."""
-        rows = np.random.default_rng(0).permutation(len(values))[:_SAMPLE_ROWS]
-        medians = np.median(predictions[rows], axis=1).reshape(len(rows), -1)
-        # Correlating absolute values too detects U-shaped effects and interactions.
-        outputs = np.hstack(_values_and_magnitudes(medians))
-        r_squared = [(outputs.T @ part) ** 2 for part in _values_and_magnitudes(inputs[rows])]
-        matters = np.max(r_squared, axis=(0, 1)) > max(_MIN_R2, _NULL_MULTIPLE / len(rows))
-        columns = np.unique(sources[matters])
-        return cls(columns, np.nanmin(values[:, columns], 0), np.nanmax(values[:, columns], 0))
-
-    def warn_if_outside(self, X: Any, schema: Schema, stacklevel: int) -> None:
-        names = [schema.names[column] for column in self.columns]
-        values = schema.read(X, self.columns)
-        warn_if_outside(values, self.low, self.high, names, stacklevel=stacklevel + 1)
+def important_columns(
+    inputs: np.ndarray, sources: np.ndarray, predictions: np.ndarray
+) -> np.ndarray:
+    """Return the table's columns that the predictions depend on. Input j encodes `sources[j]`."""
+    rows = np.random.default_rng(0).permutation(len(inputs))[:_SAMPLE_ROWS]
+    medians = np.median(predictions[rows], axis=1).reshape(len(rows), -1)
+    # Correlating absolute values too detects U-shaped effects and interactions.
+    outputs = np.hstack(_values_and_magnitudes(medians))
+    r_squared = [(outputs.T @ part) ** 2 for part in _values_and_magnitudes(inputs[rows])]
+    matters = np.max(r_squared, axis=(0, 1)) > max(_MIN_R2, _NULL_MULTIPLE / len(rows))
+    return np.unique(sources[matters])
 
 
 def warn_if_frozen_saw_rows(

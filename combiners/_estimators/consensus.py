@@ -47,7 +47,7 @@ class _Consensus(ExplainedEnsemble):
         warn_if_misaligned(X, y=y, groups=groups, sample_weight=sample_weight, stacklevel=3)
         classify = is_classifier(self)
         training = self._read_training(
-            X, y, groups, sample_weight, classify=classify, method=self.stack_method
+            X, y, groups, sample_weight, classify=classify, method=self.stack_method, stacklevel=3
         )
         training, splits = training.split(self.cv, X, groups, stratify=classify)
         members, parts = fit_members(training.members, training.sample, splits, self.n_jobs)

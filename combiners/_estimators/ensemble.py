@@ -12,6 +12,9 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.validation import check_is_fitted
 
+from concordant._cautions import warn_if_counts, warn_if_levels_split
+from concordant._drift import Profile
+from concordant._leakage import refuse_leakage
 from concordant._limits import require_memory
 from concordant._table import consolidated, read_table, row_index, table_shape, take_rows
 from concordant._target import read_labels, read_outcome
@@ -21,7 +24,7 @@ from .._rules.combiner import Combiner
 from .._rules.published import Cobra, ExactVote, KernelCobra, KernelVote, MixCobra
 from .._rules.stacked import StackedCobra
 from .._rules.training import Dependence
-from .cautions import Ranges, warn_if_frozen_saw_rows
+from .cautions import important_columns, warn_if_frozen_saw_rows
 from .defaults import TableModel, default_classifiers, default_regressors
 from .folds import Split, fold_numbers, partition
 from .indicators import Indicators
@@ -142,7 +145,15 @@ class Ensemble(BaseEstimator):
         return [(name, estimator) for name, estimator in pairs] if valid else []
 
     def _read_training(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, *, classify: bool, method: str
+        self,
+        X: Any,
+        y: Any,
+        groups: Any,
+        sample_weight: Any,
+        *,
+        classify: bool,
+        method: str,
+        stacklevel: int,
     ) -> Training:
         if method not in STACK_METHODS:
             raise ValueError(f"stack_method must be one of {STACK_METHODS}; got {method!r}.")
@@ -156,7 +167,7 @@ class Ensemble(BaseEstimator):
         self._indicators = Indicators(values, self._schema)
         self._require_memory(n_rows, len(self._indicators.sources))
 
-        classes = None
+        classes, given = None, y
         if classify:
             classes, outcome = read_labels(y, n_rows)
             y = classes[outcome]
@@ -166,6 +177,11 @@ class Ensemble(BaseEstimator):
         dependence = Dependence.of(values, outcome, groups)
         if weights is not None and classes is not None and len(set(outcome[weights > 0])) < 2:
             raise ValueError("sample_weight is above zero in only one class; two are needed.")
+        clusters = dependence.clusters
+        refuse_leakage(values, self._schema.names, given, [outcome], clusters, nominal=classify)
+        blocks = None if groups is None else clusters
+        warn_if_counts(values, outcome, weights, blocks, stacklevel=stacklevel + 1)
+        warn_if_levels_split(self._schema, stacklevel=stacklevel + 1)
         labels = None if groups is None else np.asarray(groups)
         sample = Sample(X, y, weights, labels, dependence.copies)
         self._index, self._y = row_index(X), y
@@ -192,9 +208,8 @@ class Ensemble(BaseEstimator):
             members, predictions, training.sample, clusters, self._schema, self.n_jobs
         )
         self._members, self.combiner_ = members, fit_combiner(training, slice(None), predictions)
-        self._ranges = Ranges.of(
-            training.values, training.inputs, self._indicators.sources, predictions
-        )
+        columns = important_columns(training.inputs, self._indicators.sources, predictions)
+        self._profile = Profile.of(training.values, self._schema, columns)
         self.estimators_ = [member.estimator for member in members]
         self.named_estimators_ = Bunch(**{member.name: member.estimator for member in members})
 
@@ -252,7 +267,7 @@ class Ensemble(BaseEstimator):
         """Return `method(combiner, inputs, predictions)` for `X`, a block of rows to each job."""
         check_is_fitted(self)
         n_rows, _ = table_shape(X)
-        self._ranges.warn_if_outside(X, self._schema, stacklevel)
+        self._profile.warn(X, self._schema.read(X, self._profile.columns), stacklevel)
         rows_per_block = max(_BLOCK_CELLS // (len(self._indicators.sources) + _DEFAULT_COLUMNS), 1)
         # A few rows are not worth sending the model to another process.
         n_blocks = max(

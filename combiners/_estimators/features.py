@@ -243,7 +243,7 @@ class ConsensusFeatures(TransformerMixin, ExplainedEnsemble):
             y = read_ordered(y, table_shape(X)[0])[0]
         method = "auto" if classify else "predict"
         training = self._read_training(
-            X, y, groups, sample_weight, classify=classify, method=method
+            X, y, groups, sample_weight, classify=classify, method=method, stacklevel=5
         )
         classes = training.members[0].classes
         self._new_names = [self.name]

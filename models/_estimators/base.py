@@ -27,6 +27,7 @@ from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
 from .._priors.classes import Prior
+from .._problem.opposition import warn_if_opposed
 from .._problem.problem import Auto
 from .._problem.sample import Sample, read_sample
 from .._problem.shapes import Interactions, Monotone
@@ -92,8 +93,8 @@ class Ranker(AnalysisMixin, PriorParameters):
         y : array-like of shape (n_rows,)
             The outcome, as the class describes it.
         groups : array-like of shape (n_rows,), default=None
-            Labels of rows that are not independent, such as one patient's visits. Copies of a row
-            are a group without being told.
+            Labels of rows that are not independent, such as one patient's visits. Without them,
+            the copies of a row are a group.
         sample_weight : array-like of shape (n_rows,), default=None
             A pair counts by the product of its rows' weights. Only their ratios matter, and a
             weight of zero is the same as no row.
@@ -109,6 +110,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         sample = read_as(self, X, y, wrapped=True, **rows)
         self._set_fit(fit_posterior(sample, Settings.of(self)))
         warn_of_problems(self)
+        warn_if_opposed(sample, Settings.of(self))
         return self
 
     @atomic_fit

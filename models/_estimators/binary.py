@@ -8,6 +8,8 @@ import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from concordant._target import sign_in_doubt
+
 from .._outcomes.classes import Classes
 from .._posterior import cases
 from .analysis import plots
@@ -31,7 +33,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
         rank, as flexible as a quick cross-validation favours, and "legendre" is four of them. The
         other names are "linear", "trigonometric", "bspline" and "paper". Callables are applied to
         arrays of raw values. Levels in no order get one term each. Levels in a declared order are
-        treated as their positions in it, and get "legendre" in place of callables.
+        treated as their positions in it, and get "legendre" in place of callables. If the data
+        refute that order, they get a term each too.
     prior : "auto" or Prior, default="auto"
         For example `SpikeSlab`, `BetaBinomial` or `Dense`. "auto" measures how many covariates
         to expect; `AutoPrior` does so too, and takes `forced` and `weights`.
@@ -40,7 +43,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
         a covariate of pure noise gains little.
     monotone : mapping, default=None
         ``{"name": 1}`` lets that covariate only raise `score_samples` as it grows, and -1 only
-        lower it, in every draw. It can still be left out. For an array, give positions.
+        lower it, in every draw. It can still be left out. For an array, give positions. `fit`
+        warns if the data clearly oppose a sign.
     interactions : list of pairs or "auto", default=None
         Each pair, such as ``("age", "dose")``, is one more covariate, named "age:dose", that holds
         only what the two own effects cannot. "auto" searches for candidates, and the prior pays
@@ -62,7 +66,8 @@ class GibbsRanker(ClassifierMixin, Ranker):
     progressbar : bool, default=True
         Show one bar once a fit has lasted two seconds, except inside a cross-validation.
     pos_label : object, default=None
-        The class that ranks high. None takes the last in sorted order.
+        The class that ranks high. None takes the higher level of an ordered Categorical or a
+        polars Enum, and otherwise the last in sorted order.
 
     Attributes
     ----------
@@ -131,11 +136,7 @@ class GibbsRanker(ClassifierMixin, Ranker):
     def _learn_family(self, y: Any, n_rows: int, wrapped: bool) -> Classes:
         classes = Classes.learn(y, n_rows, self.pos_label, recodable=wrapped)
         constrained = self.monotone is not None and any(dict(self.monotone).values())
-        # This is how scikit-learn's wrappers pass on any two labels, so even a 1 may mean another.
-        recoded = (
-            isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(classes.labels) == {0, 1}
-        )
-        if wrapped and constrained and recoded and self.pos_label is not None:
+        if constrained and sign_in_doubt(classes.labels, self.pos_label):
             raise ValueError(
                 f"The signs of monotone are in doubt: pos_label={self.pos_label!r} is set, but y "
                 "is an array of 0 and 1, to which a wrapper may have recoded your labels. Leave "

@@ -38,7 +38,8 @@ class SurvivalRanker(Ranker):
         those about labels.
     pair_weights : {"harrell", "uno"}, default="harrell"
         Harrell's C counts each pair once, and so depends on the pattern of censoring. Uno's
-        weights make up for the pairs that censoring hides. They serve in `fit` and `score`.
+        weights make up for the pairs that censoring hides, up to the end of the follow-up. They
+        serve in `fit` and `score`.
 
     See Also
     --------

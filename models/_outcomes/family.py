@@ -33,6 +33,10 @@ class OutcomeFamily(ABC):
     def read(self, y: Any, n_rows: int) -> Response:
         """Read an outcome as the training one was."""
 
+    def as_given(self, response: Response) -> list[np.ndarray]:
+        """Return the columns of the outcome as numbers, in the user's units."""
+        return [response.value]
+
     def refine(self, response: Response) -> Response:
         """Finish a response whose weights and strata are known."""
         return response

@@ -19,7 +19,7 @@ from .family import OutcomeFamily
 from .hazards import non_proportional
 
 PAIR_WEIGHTS = ("harrell", "uno")
-# Times that differ by this share are one time, as 0.1 is in single and in double precision.
+# A time such as 0.1 differs by up to this share between single and double precision.
 _ROUNDING = float(np.finfo(np.float32).eps)
 
 
@@ -69,6 +69,7 @@ class Survival(OutcomeFamily):
     n_events: int = 0
     # What has hazards that are clearly not proportional: within the strata, and if they are pooled.
     departures: tuple[str, str] = ("", "")
+    tolerance: float = 0.0  # times that differ by this share are one time
 
     expectation, ranking_plot = "survival", "kaplan_meier"
 
@@ -79,6 +80,9 @@ class Survival(OutcomeFamily):
     def read(self, y: Any, n_rows: int) -> Response:
         time, event = read_survival(y, n_rows)
         return Response.of(-time, censored=~event)
+
+    def as_given(self, response: Response) -> list[np.ndarray]:
+        return [-response.value, response.censored]
 
     def refine(self, response: Response) -> Response:
         """Add Uno's weights G(t-)^-2, where G is the Kaplan-Meier estimate for censoring."""
@@ -91,8 +95,8 @@ class Survival(OutcomeFamily):
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
         calibration = Calibration.fit("loglog", score, response, shrinkage)
-        n_events = int(np.sum(~response.censored))
-        return replace(self, calibration=calibration, n_rows=score.size, n_events=n_events)
+        counts: dict[str, Any] = {"n_rows": score.size, "n_events": int(np.sum(~response.censored))}
+        return replace(self, calibration=calibration, tolerance=_ROUNDING, **counts)
 
     def checked(
         self, score: np.ndarray, response: Response, codes: np.ndarray, names: Sequence[str]
@@ -128,7 +132,7 @@ class Survival(OutcomeFamily):
                     "baseline of its own."
                 )
         last = min((-model.last for model in models), default=np.inf)
-        if (times > last * (1 + _ROUNDING)).any():
+        if (times > last * (1 + self.tolerance)).any():
             where = " of some stratum" * (last < -self.fitted.pooled.last)
             yield (
                 f"No training row{where} was followed past {last:g}, so the probabilities at "
@@ -137,7 +141,7 @@ class Survival(OutcomeFamily):
 
     def survival(self, score: np.ndarray, times: np.ndarray, strata: Strata = None) -> np.ndarray:
         """Return the chance to outlast each time, a row a score."""
-        return self.fitted.below(score, -times * (1 + _ROUNDING), strata)
+        return self.fitted.below(score, -times * (1 + self.tolerance), strata)
 
     def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
         return score

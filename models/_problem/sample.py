@@ -19,7 +19,6 @@ from .._design.dictionaries import (
 )
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response, with_clusters
-from .._outcomes.survival import Survival
 from .._risk.outcome import Response
 
 
@@ -63,7 +62,7 @@ def read_sample(
     if rows.size < n:
         table = take_rows(table, rows)
     response = with_clusters(response, table.values, labels)
-    parts = [-response.value if isinstance(family, Survival) else response.value, response.censored]
+    parts = family.as_given(response)
     refuse_leakage(table.values, table.schema.names, y, parts, response.cluster)
     blocks = response.stratum if labels is None else np.column_stack([response.stratum, labels])
     warn_if_counts(table.values, np.column_stack(parts), response.weight, blocks, stacklevel=4)

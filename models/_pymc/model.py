@@ -10,6 +10,7 @@ from pytensor.tensor import TensorVariable
 from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_family
 from .._priors.classes import Prior
+from .._problem.opposition import warn_if_opposed
 from .._problem.problem import Auto, Choices, Problem, build_problem
 from .._problem.sample import read_sample
 from .._problem.shapes import Interactions, Monotone
@@ -89,7 +90,9 @@ def ranking_model(
     choices = Choices(dictionary, prior, inverse_temperature, monotone, interactions)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     sample = read_sample(X, y, partial(infer_family, pos_label=pos_label), dictionary, **rows)
-    return as_model(build_problem(sample, choices))
+    model = as_model(build_problem(sample, choices))
+    warn_if_opposed(sample, choices)
+    return model
 
 
 def as_model(problem: Problem) -> pm.Model:

@@ -14,6 +14,7 @@ from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
 from .._priors.classes import AutoPrior, Prior
 from .._problem.automatic import sparse_dictionary, sparse_size
+from .._problem.opposition import warn_if_opposed
 from .._problem.sample import Sample, comparable_values
 from .._support.checks import check_number, is_auto
 from .._support.threads import one_blas_thread
@@ -194,6 +195,7 @@ def discover(
         ranker.set_params(random_state=random_state)
     fit = fit_posterior(sample, Settings.of(ranker))
     warn_of_problems(ranker := fitted_copy(ranker, fit))
+    warn_if_opposed(sample, Settings.of(ranker))
     with one_blas_thread():
         sets = ranker.discoveries(fdr)
         markers = marker_table(sample, fit.posterior, sets, fdr)

@@ -28,6 +28,7 @@ from .._posterior import cases, effects, storage
 from .._posterior.credible_sets import Correlations
 from .._posterior.posterior import Posterior
 from .._posterior.projection import PanelPosterior
+from .._problem.opposition import warn_if_opposed
 from .._problem.sample import Sample
 from .._support.checks import as_generator, check_count
 from .._support.parallel import run_jobs
@@ -134,8 +135,9 @@ class Panel(MetaEstimatorMixin, Scorer):
             The fitted panel.
         """
         rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
-        self._fit(read_as(checked_ranker(self), X, y, wrapped=True, **rows))
+        self._fit(sample := read_as(checked_ranker(self), X, y, wrapped=True, **rows))
         warn_of_problems(self.ranker_)
+        warn_if_opposed(sample, Settings.of(self.ranker))
         return self
 
     @atomic_fit

@@ -105,6 +105,12 @@ def label_codes(values: np.ndarray, name: str) -> np.ndarray:
     return np.array([code_of[label] for label in labels])[codes]
 
 
+def label_texts(values: np.ndarray, name: str) -> np.ndarray:
+    """Return each cell as quoted text, equal where the levels would be, or as "None" if missing."""
+    cells, codes = _distinct(values, name)
+    return np.array([repr(x if x is None else _level(x)) for x in cells], object)[codes]
+
+
 def _distinct(values: np.ndarray, name: str) -> tuple[list[Any], np.ndarray | slice]:
     """Return the cleaned cells, and each row's index into them."""
     if values.dtype.kind == "c":

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from concordant._columns import _distinct, _level, label_codes
+from concordant._columns import label_codes, label_texts
 from concordant._containers import as_array
 
 
@@ -52,11 +52,7 @@ def read_strata(strata: Any, n_rows: int) -> np.ndarray | None:
 
 def name_strata(strata: Any, n_rows: int) -> np.ndarray:
     """Return each row's stratum as text, which is the same in any table that has that stratum."""
-    parts = []
-    for part in _columns(strata, n_rows):
-        cells, codes = _distinct(part, "strata")
-        parts.append(np.array([repr(x if x is None else _level(x)) for x in cells], object)[codes])
-    return np.add.reduce(parts)
+    return np.add.reduce([label_texts(part, "strata") for part in _columns(strata, n_rows)])
 
 
 def _columns(strata: Any, n_rows: int) -> np.ndarray:

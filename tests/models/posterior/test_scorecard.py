@@ -1,6 +1,8 @@
+import re
 import sqlite3
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,16 +15,8 @@ from small_fits import ODD, empty, mixed, plain, quick
 from concordant import OrdinalRanker, SurvivalRanker
 
 SHORT = {"draws": 30, "chains": 2, "tune": 20, "random_state": seed(), "progressbar": False}
-QUERY = """
-WITH scores AS (
-  SELECT id, SUM(points + COALESCE(slope * (x - lower), 0))
-             + (SELECT points FROM points WHERE kind = 'baseline') AS score
-  FROM cells LEFT JOIN points ON cells.covariate = points.covariate AND (
-    x >= lower AND x < upper OR text = level OR kind = 'missing' AND COALESCE(x, text) IS NULL)
-  GROUP BY id)
-SELECT score, value + slope * (score - lower) FROM scores
-JOIN calibration ON score >= lower AND score < upper ORDER BY id
-"""
+MANUAL = Path(__file__).parents[3] / "docs" / "findings.md"
+QUERY = re.search('query = """(.*?)"""', MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
 def in_sql(card, X):
@@ -55,6 +49,14 @@ def test_sql_reproduces_the_probabilities_of_awkward_rows():
     assert_allclose(expit(log_odds), ranker.predict_proba(new)[:, 0], atol=1e-10)
     assert card.outcome.set_index("label")["ranks_high"].idxmax() == "<ill>"
     assert set(card.points["kind"]) >= {"number", "date", "duration", "level", "missing"}
+
+
+def test_sql_matches_cells_with_stray_spaces():
+    home = np.resize(["own  ", " own", "rent\t", "with  \xa0 parents", "with parents", " "], 240)
+    X, y = pd.DataFrame({"home": home}), np.arange(240) % 6 < np.arange(240) % 7
+    ranker = quick().fit(X, y)
+    assert np.unique(ranker.score_samples(X)).size == 4
+    assert_allclose(in_sql(ranker.scorecard(), X)[0], ranker.score_samples(X), atol=1e-10)
 
 
 def test_amounts_grades_and_times():

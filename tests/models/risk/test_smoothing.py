@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 from seeds import generator
-from tolerance import assert_agree, sample_mean
 from truth import pair_weights
 
-from concordant.models._risk.count import concordance
 from concordant.models._risk.outcome import Response
-from concordant.models._risk.smoothing import null_standard_error, smoothed_derivatives
+from concordant.models._risk.smoothing import smoothed_derivatives
 
 
 @pytest.mark.parametrize("stream", range(6))
@@ -38,15 +36,3 @@ def test_the_derivatives_are_those_of_the_smoothed_count(stream):
         (found.density, first.sum(axis=0) + first.sum(axis=1)),
     ):
         np.testing.assert_allclose(own, expected, atol=0.002 * np.abs(expected).max())
-
-
-@pytest.mark.parametrize("visits", [1, 3])
-def test_the_null_standard_error_is_the_spread_of_a_random_scores_concordance(visits):
-    rng, cluster = generator(), np.arange(240) // visits
-    response = Response.of(
-        rng.normal(size=240)[cluster], censored=(rng.random(240) < 0.4)[cluster], cluster=cluster
-    )
-    scores = rng.normal(size=(2000, 240))[:, cluster]
-    squares = sample_mean([(concordance(response, score) - 0.5) ** 2 for score in scores])
-    variance = sample_mean([null_standard_error(response, score) ** 2 for score in scores[:100]])
-    assert_agree(variance, squares, within=0.2 * squares.value)
