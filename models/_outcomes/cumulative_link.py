@@ -110,7 +110,7 @@ def fit_cumulative_link(
         thresholds = LINKS[link].quantile(np.concatenate([own.shares for own in levels]))
 
     shapes = Shapes.of(score[np.concatenate(strata)])
-    terms = shapes.at(score[rows])
+    score, terms = score[rows], shapes.at(score[rows])
     centre, spread = terms.mean(axis=0), np.where(np.ptp(terms, axis=0), terms.std(axis=0), 1.0)
     terms, beta, nothing = (terms - centre) / spread, np.zeros(centre.size), np.zeros(rows.size)
     if shrinkage:
@@ -118,14 +118,16 @@ def fit_cumulative_link(
         for own, columns in zip(tried, shapes.models, strict=True):
             fits.append(likelihood.maximise(thresholds, terms[:, columns], own[columns], nothing))
             own[columns] = fits[-1].coefficients
-        sizes = np.maximum(np.count_nonzero(tried, axis=1), [1, 2, 3])
+        sizes = np.array([len(columns) for columns in shapes.models])
         penalty = sizes * np.log(max(weight.sum(), np.e**2)) / 2
         posterior = softmax([fit.log_posterior for fit in fits] - penalty)
         beta = shrinkage * posterior @ tried
         thresholds = fits[posterior.argmax()].thresholds
     beta[0] += _LEAST_SLOPE
-    thresholds = likelihood.maximise(thresholds, terms[:, :0], beta[:0], terms @ beta).thresholds
-    curve = shapes.curve((shapes.heights - centre) / spread @ beta)
+    # The rows that do not have the lowest outcome, and those that do not have the highest.
+    inner = np.isfinite(thresholds[lower]), np.isfinite(thresholds[upper])
+    curve = shapes.curve((shapes.heights - centre) / spread @ beta, score, weight, inner)
+    thresholds = likelihood.maximise(thresholds, terms[:, :0], beta[:0], curve(score)).thresholds
     return [
         CumulativeLink(link, curve, own.values, h[1:-1])
         for own, h in zip(levels, np.split(thresholds, first[1:-1]), strict=True)

@@ -75,11 +75,42 @@ class Shapes(NamedTuple):
     def at(self, score: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(score, self.knots, x) for x in self.heights.T])
 
-    def curve(self, heights: np.ndarray) -> Curve:
-        """Join heights at the knots. Beyond the data, the slope is no more than the mean slope."""
-        span = np.ptp(self.knots)
+    def curve(
+        self,
+        heights: np.ndarray,
+        score: np.ndarray,
+        weight: np.ndarray,
+        inner: tuple[np.ndarray, np.ndarray],
+    ) -> Curve:
+        """Join heights at the knots, with tails that are no bolder than these rows support.
+
+        `inner` marks the rows without the lowest outcome, and those without the highest.
+        """
+        heights = _limit_upper_tail(self.knots, heights, score, weight, inner[1])
+        mirrored = _limit_upper_tail(-self.knots[::-1], -heights[::-1], -score, weight, inner[0])
+        heights, span = -mirrored[::-1], np.ptp(self.knots)
+        # Beyond the data, the slope is no more than the last one, nor than the mean one.
         first, last = np.minimum(
             (np.diff(heights) / np.diff(self.knots))[[0, -1]] * span, np.ptp(heights)
         )
         knots = np.r_[self.knots[0] - span, self.knots, self.knots[-1] + span]
         return Curve(knots, np.r_[heights[0] - first, heights, heights[-1] + last])
+
+
+def _limit_upper_tail(
+    knots: np.ndarray, heights: np.ndarray, score: np.ndarray, weight: np.ndarray, inner: np.ndarray
+) -> np.ndarray:
+    """Limit the rise past the last `inner` row, where the outcome no longer varies.
+
+    No row there can contradict a steeper curve, so it is no steeper than the rest on average. And
+    as in the rule of succession, k such rows make an exception at most k + 1 times less likely.
+    """
+    edge = min(np.searchsorted(knots, score[inner].max(initial=knots[0])), knots.size - 1)
+    if not edge:
+        return heights
+    slope = (heights[edge] - heights[0]) / (knots[edge] - knots[0])
+    rises = np.minimum(np.diff(heights[edge:]), slope * np.diff(knots[edge:]))
+    passed = np.bincount(np.searchsorted(knots, score), weight, knots.size)[edge + 1 :]
+    return np.r_[
+        heights[: edge + 1], heights[edge] + np.minimum(rises.cumsum(), np.log1p(passed.cumsum()))
+    ]

@@ -114,10 +114,9 @@ def test_a_separating_column_is_found_in_sorted_rows_under_defaults(n_positive):
 
 
 def test_the_smallest_tables_fit():
-    assert (
-        GibbsRanker(random_state=seed()).fit([[0.0], [1.0]], [0, 1]).score([[0.0], [1.0]], [0, 1])
-        == 1
-    )
+    with pytest.warns(UserWarning, match="signal is unknown"):
+        ranker = GibbsRanker(random_state=seed()).fit([[0.0], [1.0]], [0, 1])
+    assert ranker.score([[0.0], [1.0]], [0, 1]) == 1
 
 
 ENTRIES = {

@@ -24,9 +24,7 @@ def test_the_curve_bends_to_uneven_risks():
         assert "no signal" not in repr(ranker.diagnose())
         return (np.abs(ranker.predict_proba(dose[:5])[:, 1] - risks) < tolerance).all()
 
-    # Ranks do not fix the spacing of the five scores. In some fits the folds' short chains space
-    # them otherwise than the main chains, which adds to the binomial error at the bend.
-    assert_usually(holds, rate=0.15, trials=10)
+    assert_usually(holds, rate=0.05, trials=6)
 
 
 def test_few_draws_of_a_large_cold_model_give_no_false_confidence():

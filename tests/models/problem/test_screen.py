@@ -103,7 +103,7 @@ def test_held_out_scores_owe_nothing_to_the_held_out_outcomes():
         own = held[problem.rows]
         fold = Fold(np.flatnonzero(~own), np.flatnonzero(own), generator())
         score = _score_fold(problem, 20, lambda: None, fold)
-        scores.append(score[problem.rows[own].argsort()])
+        scores.append(score[own][problem.rows[own].argsort()])
         candidates.append({pair.name for pair in problem.pairs})
     assert candidates[0] != candidates[1]
     np.testing.assert_allclose(*scores, atol=1e-9)
