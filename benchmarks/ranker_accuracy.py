@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from benchmarks import ranker_peers as peers
 from benchmarks.data import COUNTS, TABULAR, WIDE, folds, load
 from benchmarks.timing import timed
+from concordant.models._outcomes.classes import Classes
 
 PEERS = {"L1": peers.logistic(1), "L2": peers.logistic(0), "forest": peers.forest}
 
@@ -23,16 +25,27 @@ def binary(data: Path | None, name: str) -> tuple[pd.DataFrame, np.ndarray]:
     return X, (y == max(y)).to_numpy()
 
 
+def _plain_log_loss(fitted: Any, calibrated: Any, X: pd.DataFrame, y: np.ndarray) -> float:
+    """That of a logistic curve, fitted to the held-out scores that the calibration was given."""
+    _, score, response, _ = calibrated.call_args.args
+    line = LogisticRegression(alpha=0).fit(score[:, None], response.value)
+    return log_loss(y, line.predict_proba(fitted.score_samples(X)[:, None] - fitted._family.offset))
+
+
 def cross_validate(method: Callable[..., Any], X: pd.DataFrame, y: np.ndarray) -> pd.Series:
     rows, held_out = [], np.empty(y.size)
     for train, test in folds(y):
-        fitted, seconds = timed(partial(method, X.iloc[train], y[train]))
+        with patch.object(
+            Classes, "calibrated", autospec=True, side_effect=Classes.calibrated
+        ) as spy:
+            fitted, seconds = timed(partial(method, X.iloc[train], y[train]))
         row = {"seconds": seconds}
         if method is peers.ranker:
             p, row["converged"] = (
                 fitted.predict_proba(X.iloc[test])[:, 1],
                 fitted.diagnose().converged,
             )
+            row["plain"] = _plain_log_loss(fitted, spy, X.iloc[test], y[test])
         else:
             p = fitted(X.iloc[test])
         rows.append(row | {"auc": roc_auc_score(y[test], p), "log loss": log_loss(y[test], p)})
@@ -51,6 +64,7 @@ def _compare(sets: dict[str, Any], methods: dict[str, Any], rival: str) -> pd.Da
             "ranker": own["auc"],
             **{label: result["auc"] for label, result in others.items()},
             "log loss": own["log loss"],
+            "a logistic curve's": own["plain"],
             "calibration slope": own["slope"],
             "converged": own["converged"],
             "seconds": own["seconds"],

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
+from scipy.stats import rankdata
 
 from .._inference.folds import null_variance
 from .._inference.held_out import FoldPairs, HeldOut
@@ -22,7 +23,8 @@ class Jackknife(NamedTuple):
     """The concordance of each repeat's held-out scores, and each block of rows' influence on it."""
 
     values: np.ndarray  # for each repeat
-    influence: np.ndarray  # a row a repeat; its squares add up to the variance on new rows
+    influence: np.ndarray  # its squares add up to the variance, if the folds' models were fixed
+    noise: float  # the share of the scores' variance that those models learned by chance
 
     @classmethod
     def of(cls, response: Response, repeats: Sequence[HeldOut]) -> Self:
@@ -36,22 +38,39 @@ class Jackknife(NamedTuple):
         values, rest = np.hsplit(np.array(found), [1])
         rest = np.where(np.isnan(rest), 0.5, rest)
         influence = rest.mean(axis=1, keepdims=True) - rest
-        return cls(values.ravel(), influence * np.sqrt(1 - 1 / influence.shape[1]))
+        influence = influence.mean(axis=0) * np.sqrt(1 - 1 / influence.shape[1])
+        noise = np.mean([_noise_share(response, held.scores) for held in repeats])
+        return cls(values.ravel(), influence, min(float(noise), 1.0))
 
     def minus(self, other: Self) -> Self:
-        mine, theirs = (
-            x.influence[: min(len(self.values), len(other.values))] for x in (self, other)
+        difference = np.array([self.values.mean() - other.values.mean()])
+        return type(self)(
+            difference, self.influence - other.influence, max(self.noise, other.noise)
         )
-        return type(self)(np.array([self.values.mean() - other.values.mean()]), mine - theirs)
 
     @property
     def quantile(self) -> float:
-        return float(stdtrit(self.influence.shape[1] - 1, 0.975))
+        return float(stdtrit(self.influence.size - 1, 0.975))
 
-    def variance(self, n_folds: int) -> float:
-        usual = np.sum(self.influence.mean(axis=0) ** 2)
-        between = self.influence.var(axis=0, ddof=1).sum()
-        return float(usual + min(n_folds * between, usual))
+    @property
+    def variance(self) -> float:
+        """Each row is tested, and also trains the models that test the others.
+
+        So a chance likeness of two rows counts twice. That doubles the variance from the part of
+        the score that is noise, and leaves the rest.
+        """
+        return float(self.influence @ self.influence * (1 + self.noise))
+
+
+def _noise_share(response: Response, scores: np.ndarray) -> float:
+    """Estimate it from the rank correlations of k folds' models, given a row of scores for each.
+
+    Two of them differ in 1 / (k - 1) of their training rows, and so in that share of their noise.
+    """
+    ranks = response.centre(rankdata(scores, axis=1).T)
+    ranks /= np.linalg.norm(ranks, axis=0) + 1e-9
+    correlations = (ranks.T @ ranks)[np.triu_indices(len(scores), 1)]
+    return float((len(scores) - 1) * (1 - correlations.mean()))
 
 
 def effective_sample_size(response: Response) -> float:
@@ -60,9 +79,9 @@ def effective_sample_size(response: Response) -> float:
     return float(response.effective_weight.sum() / rows / (3 * null_variance(response)))
 
 
-def interval(response: Response, jackknife: Jackknife, n_folds: int) -> tuple[float, float]:
+def interval(response: Response, jackknife: Jackknife) -> tuple[float, float]:
     """Return a 95% interval for the concordance, on new rows, of the fit to all these rows."""
     share, rows = float(jackknife.values.mean()), effective_sample_size(response)
     # Scores that misplace no row show no variance, so one misplaced row is added to those seen.
-    n = (share * (1 - share) + 1 / rows) / (jackknife.variance(n_folds) + 1 / rows**2)
+    n = (share * (1 - share) + 1 / rows) / (jackknife.variance + 1 / rows**2)
     return wilson(share, n, jackknife.quantile)

@@ -108,7 +108,7 @@ class Validation:
             )
         both = replace(mine, cluster=join_clusters(mine.cluster, other._response.cluster))
         gain = Jackknife.of(both, self._repeats).minus(Jackknife.of(both, other._repeats))
-        difference, half = self.score - other.score, gain.quantile * np.sqrt(gain.variance(_FOLDS))
+        difference, half = self.score - other.score, gain.quantile * np.sqrt(gain.variance)
         ends = {"lower": difference - half, "upper": difference + half}
         return pd.Series({"difference": difference, **ends})
 
@@ -204,13 +204,14 @@ def validate(
     X, y : array-like
         As in `GibbsRanker.fit`.
     groups : array-like of shape (n_rows,), default=None
-        As in `GibbsRanker.fit`. No group, and no copy of a row, is on both sides of a fold.
+        As in `GibbsRanker.fit`. No group is on both sides of a fold.
     random_state : int, RandomState or Generator, default=None
         Fixes the folds and the draws.
     sample_weight, strata : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`.
     repeats : int, default=2
-        At least 2, since the interval needs to see how the scores vary between them.
+        How often to cross-validate, each time with new folds. More make the score a little
+        steadier.
     permutations : int, default=0
         How often to repeat one cross-validation with the covariates shuffled among the rows, for
         `p_value`, which is at least 1 / (permutations + 1). Each costs as much as a repeat. Rows
@@ -238,7 +239,7 @@ def validate(
     >>> validate(GibbsRanker(), X, X[:, 0] > X[:, 1], random_state=0).interval[0] > 0.5
     True
     """
-    check_count("repeats", repeats, least=2)
+    check_count("repeats", repeats)
     check_count("permutations", permutations, least=0)
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     procedure = _read_procedure(ranker, X, y, **rows)
@@ -263,7 +264,7 @@ def validate(
     predictions, horizon = calibration.predict(sample.family, response, held[:repeats])
     return Validation(
         float(found.values.mean()),
-        interval(response, found, _FOLDS),
+        interval(response, found),
         float((1 + as_good) / (1 + permutations)) if permutations else None,
         predictions.set_axis(row_index(X)[sample.rows]),
         horizon,
