@@ -52,7 +52,7 @@ def draw_design(seed: Any) -> pd.Series:
 
 
 def simulate(design: pd.Series, n: int, rng: np.random.Generator) -> Study:
-    """Draw n rows, and then copy some. Hospitals and batches are the same in every sample."""
+    """Draw n rows, and then copy some. Hospitals and batches have the same risks in any sample."""
     X, person = rng.standard_normal((n, design["d"])), np.arange(n)
     shift, rows = np.zeros(n), {}
     if design["groups"] == "patients":
@@ -61,7 +61,8 @@ def simulate(design: pd.Series, n: int, rng: np.random.Generator) -> Study:
         shift += 1.5 * rng.standard_normal(n)[patient]
     elif design["groups"] == "hospitals":
         rows["groups"] = rng.integers(5, size=n)
-        shift += 0.2 * (rows["groups"] - 2)
+        shift += 0.7 * (rows["groups"] - 2)
+        X[:, 2] += 2 * rng.standard_normal(n)[rng.integers(n, size=5)][rows["groups"]]
     if design["ties"]:
         X = np.digitize(X, [-0.5, 0.5]) - 1.0
     if design["strata"] == "batches":

@@ -57,6 +57,8 @@ COVARIATES = {
     "a close prediction": (DAYS + 10 * NOISE, DAYS),
     "a trend": (np.arange(30), np.cumsum(1 + np.abs(NOISE[:30]))),
     "a precise dose response": (DOSE, DOSE + 0.03 * NOISE[:36]),
+    "a treatment with a large effect": (ILL, 6 * ILL + NOISE),
+    "doses with large effects": (np.arange(N) % 6, 6 * (np.arange(N) % 6) + NOISE),
     "equal in a small table": (np.arange(16) % 2, np.arange(16) % 2),
     "constant": (np.ones(N), np.ones(N)),
     "empty": (np.full(N, np.nan), ILL),

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Bunch, Tags, check_random_state, gen_even_slices
 from sklearn.utils.validation import check_is_fitted
 
-from concordant._cautions import warn_if_counts, warn_if_levels_split
+from concordant._cautions import warn_if_coded, warn_if_counts, warn_if_levels_split
 from concordant._drift import Profile
 from concordant._leakage import refuse_leakage
 from concordant._limits import require_memory
@@ -181,6 +181,7 @@ class Ensemble(BaseEstimator):
         refuse_leakage(values, self._schema.names, given, [outcome], clusters, nominal=classify)
         blocks = None if groups is None else clusters
         warn_if_counts(values, outcome, weights, blocks, stacklevel=stacklevel + 1)
+        warn_if_coded(outcome, stacklevel=stacklevel + 1)
         warn_if_levels_split(self._schema, stacklevel=stacklevel + 1)
         labels = None if groups is None else np.asarray(groups)
         sample = Sample(X, y, weights, labels, dependence.copies)

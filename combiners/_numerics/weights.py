@@ -25,7 +25,22 @@ def least_sample_size(values: np.ndarray, weights: np.ndarray, clusters: np.ndar
     totals = np.bincount(clusters, weights)
     degrees = max(int(np.count_nonzero(totals)) - 1, 1)
     size = effective_sample_size(values, weights, clusters) * chdtri(degrees, 0.8) / (degrees + 1)
+    # A cluster that holds much of the weight sets the mean, and so always looks typical.
+    correlation = _intraclass_correlation(values, weights, clusters)
+    size = min(size, 1 / ((1 - correlation) / _kish(weights) + correlation / _kish(totals)))
     return max(float(size), _kish(totals))
+
+
+def _intraclass_correlation(values: np.ndarray, weights: np.ndarray, clusters: np.ndarray) -> float:
+    """Estimate it by the analysis of unweighted means, in which each cluster counts once."""
+    values, clusters = values[weights > 0], clusters[weights > 0]
+    _, clusters, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    if not 1 < sizes.size < values.size:
+        return 0.0
+    means = np.bincount(clusters, values) / sizes
+    within = np.sum((values - means[clusters]) ** 2) / (values.size - sizes.size)
+    between = max(means.var(ddof=1) - within * np.mean(1 / sizes), 0.0)
+    return float(between / (between + within or 1.0))
 
 
 def centre_within(values: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
-from concordant._vectors import name_strata
+from concordant._vectors import name_strata, warn_if_renamed
 
 from .._outcomes.calibration import Strata
 from .._outcomes.family import OutcomeFamily
@@ -105,7 +105,9 @@ class Scorer(BaseEstimator):
                 "strata was given, but this fit has no baselines of strata. Pass strata to fit too."
             )
         warn_if_misaligned(X, strata=strata, stacklevel=3)
-        return score, name_strata(strata, score.size)
+        names = name_strata(strata, score.size)
+        warn_if_renamed(names, self._family.fitted.own, stacklevel=3)
+        return score, names
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, strata: Any = None) -> float:
         """Return the share of comparable pairs in the right order: the AUC, or Harrell's C.

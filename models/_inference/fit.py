@@ -76,7 +76,7 @@ def calibrated[P: Posterior](posterior: P, problem: Problem, held: HeldOut | Non
         family = family.calibrated(score, response, 0.0)
         return replace(posterior, family=family, signal=Signal(np.nan, 0.0))
     only_forced = bool(problem.signal == 0 and problem.law.forced.any())
-    signal = held.signal(response)._replace(only_forced=only_forced)
+    signal = held.signal(response.plain())._replace(only_forced=only_forced)
     score = held.on_scale_of(score, response.stratum)
     family = family.calibrated(score, response, signal.shrinkage)
     family = family.checked(score, response, design.codes, problem.names)
@@ -91,7 +91,7 @@ def _hold_out(
     With far more covariates than rows, training scores separate the rows whatever the truth. Only
     held-out ones can say how good the score is, and what it predicts.
     """
-    if not (folds := make_folds(problem.family, problem.response, _FOLDS, rng)):
+    if not (folds := make_folds(problem.family, problem.response.plain(), _FOLDS, rng)):
         return None
     scorer = partial(_score_fold, problem, most_draws, partial(pool.report, 0))
     task = scorer, with_seeds(folds, rng.spawn(len(folds)))

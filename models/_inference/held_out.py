@@ -65,6 +65,10 @@ class HeldOut(NamedTuple):
                 if (rows := train[known.get(k, [])]).size >= _ROWS_TO_MATCH // 2:
                     own = test[places]
                     moved[own] = _match_quantiles(score[own], score[rows], reference[rows])
+            # A whole group may lie beyond all others, where the fold's model knew nothing.
+            ends = reference[train].min(), reference[train].max()
+            beyond = reference[test] - reference[test].clip(*ends)
+            moved[test] = np.where(beyond, moved[test].clip(*ends), moved[test]) + beyond
         return moved
 
 

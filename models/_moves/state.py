@@ -86,7 +86,7 @@ class Position:
             changed=np.empty(MOST_CHANGED, dtype=np.int64),
             proposed=np.empty((MOST_CHANGED, np.diff(start).max())),
             pending=new_pending(target.design),
-            scratch=new_scratch(n),
+            scratch=new_scratch(target.outcome.level.size),
         )
         # `stale` means that the score and its discordance must be recomputed from `theta`.
         self.target, self.stale = target, True

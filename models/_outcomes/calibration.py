@@ -13,8 +13,8 @@ from .cumulative_link import CumulativeLink, fit_cumulative_link
 # The rows' strata, as `name_strata` gives them, if they are known.
 type Strata = np.ndarray | None
 
-# A stratum gets a baseline of its own if it has this many rows, and if this many of them would be
-# expected not to have the commonest outcome.
+# A stratum gets a baseline of its own if it has this many rows, and if this many of them lack the
+# commonest outcome, or would be expected to.
 _LEAST_ROWS, _LEAST_RARE = 20, 5
 
 
@@ -32,15 +32,17 @@ class Calibration:
             return cls(pooled)
         strata = rows_by_name(response.stratum_name)
         outcome = np.where(response.censored, np.inf, response.value)
-        rare = 1 - np.unique(outcome, return_counts=True)[1].max() / score.size
+        values, counts = np.unique(outcome, return_counts=True)
+        is_rare = pd.Series(outcome != values[counts.argmax()])
         sizes = pd.Series(response.original).groupby(response.stratum_name).nunique()
-        sizes = sizes[(sizes >= _LEAST_ROWS) & (sizes * rare >= _LEAST_RARE)]
+        rare = sizes * is_rare.groupby(response.stratum_name).mean().clip(lower=is_rare.mean())
+        sizes = sizes[(sizes >= _LEAST_ROWS) & (rare >= _LEAST_RARE)]
         if sizes.empty or len(strata) == 1:
             return cls(pooled, n_strata=len(strata))
         large = [strata[name] for name in sizes.index]
         models = fit_cumulative_link(link, score, response, large, shrinkage)
         # The average counts as one rare outcome, so no outcome is impossible in any stratum.
-        pooling = (1 / (1 + sizes * rare)).to_dict()
+        pooling = (1 / (1 + rare[sizes.index])).to_dict()
         return cls(pooled, dict(zip(sizes.index, models, strict=True)), pooling, len(strata))
 
     def split(self, strata: Strata) -> Iterator[tuple[np.ndarray, CumulativeLink, float]]:

@@ -120,7 +120,7 @@ def _score_fold(
 
     def terms_on(rows: np.ndarray) -> np.ndarray:
         terms = dense_terms(design, best, rows)
-        if not np.ptp(response.stratum):
+        if not (np.ptp(response.stratum) or response.extra.any()):
             return terms
         return response.take(rows).centre(terms.T).T.astype(np.float32)
 

@@ -87,7 +87,7 @@ class Problem:
     schema: Schema
     family: OutcomeFamily
     rows: np.ndarray
-    response: Response  # already in the order of its outcome
+    response: Response  # balanced, and already in the order of its outcome
     design: Design
     basis: Basis
     dictionary: Dictionary | Functions
@@ -154,7 +154,7 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         require_memory(need, f"Coding the categories, the most in column {schema.names[widest]!r},")
     direction = read_directions(choices.monotone, schema)
     named = read_pairs(choices.interactions, schema, direction)
-    response, flexible = sample.response.take(order), is_auto(choices.dictionary)
+    response, flexible = sample.response.take(order).balanced(), is_auto(choices.dictionary)
     dictionary = PILOT_DICTIONARY if flexible else resolve_dictionary(choices.dictionary)
     prior = choices.prior if isinstance(choices.prior, Prior) else AutoPrior()
     temperature, searching = choices.inverse_temperature, is_auto(choices.interactions)

@@ -1,11 +1,17 @@
 """What a user passes to `fit`, read and checked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from concordant._cautions import warn_if_counts, warn_if_levels_split, warn_if_misaligned
+from concordant._cautions import (
+    warn_if_coded,
+    warn_if_counts,
+    warn_if_levels_split,
+    warn_if_misaligned,
+)
 from concordant._clusters import read_groups
 from concordant._leakage import refuse_leakage
 from concordant._limits import require_memory
@@ -33,6 +39,9 @@ class Sample(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Sample":
         response = self.family.refine(self.response.take(rows))
+        # Only pairs within it are left of a single group, so it can be split.
+        if not np.ptp(response.cluster):
+            response = replace(response, cluster=response.original)
         return self._replace(
             table=take_rows(self.table, rows), response=response, rows=self.rows[rows]
         )
@@ -66,6 +75,7 @@ def read_sample(
     refuse_leakage(table.values, table.schema.names, y, parts, response.cluster)
     blocks = response.stratum if labels is None else np.column_stack([response.stratum, labels])
     warn_if_counts(table.values, np.column_stack(parts), response.weight, blocks, stacklevel=4)
+    warn_if_coded(parts[0], stacklevel=4)
     warn_if_levels_split(table.schema, stacklevel=4)
     return Sample(table, family, response, rows, n)
 

@@ -35,7 +35,7 @@ class Discordance(Op):
         return Apply(self, [pt.cast(score, "float64"), *map(pt.as_tensor, outcome)], [pt.dscalar()])
 
     def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
-        outcome = Outcome._make([*inputs[1:5], int(inputs[5]), 0.0, 0.0])
+        outcome = Outcome._make([*inputs[1:6], int(inputs[6]), 0.0, 0.0])
         outputs[0][0] = np.asarray(discordance(outcome, np.ascontiguousarray(inputs[0])))
 
 
@@ -54,12 +54,15 @@ class AdditiveScore(Op):
 @register_funcify_default_op_cache_key(Discordance)
 def _compile_risk(op: Discordance, node: Apply, **kwargs: Any) -> tuple[Any, int]:
     @numba_njit
-    def risk(score: Any, strata: Any, level: Any, lead: Any, trail: Any, n_high: Any) -> Any:
+    def risk(
+        score: Any, strata: Any, level: Any, lead: Any, trail: Any, rows: Any, n_high: Any
+    ) -> Any:
         outcome = Outcome(
             np.ascontiguousarray(strata),
             np.ascontiguousarray(level),
             np.ascontiguousarray(lead),
             np.ascontiguousarray(trail),
+            np.ascontiguousarray(rows),
             n_high.item(),
             0.0,
             0.0,
@@ -94,7 +97,7 @@ def as_input(array: Any) -> TensorVariable:
 
 def risk_of(score: Any, outcome: Outcome) -> TensorVariable:
     """Return L_n of a symbolic score whose rows are in the outcome's order."""
-    count: Any = Discordance()(score, *map(as_input, outcome[:5]))
+    count: Any = Discordance()(score, *map(as_input, outcome[:6]))
     return count * as_input(outcome.risk_per_pair)
 
 

@@ -41,7 +41,10 @@ class RankTest:
     """Tests the columns of any table against one outcome. Rows are in the outcome's order."""
 
     def __init__(self, response: Response) -> None:
-        self.response, self.contrast = response, contrast(response.outcome)[:, None]
+        self.response, self.contrast = (
+            response.plain(),
+            contrast(response.balanced().outcome)[:, None],
+        )
         self.weight = response.effective_weight[:, None]
         self.strata, self.clusters = _summer(response.stratum), _summer(response.cluster)
         # A cell is the rows of one cluster in one stratum.
@@ -101,10 +104,13 @@ class RankTest:
         return _ratio(excess**2, np.where(variance > 1e-18 / len(r), variance, 0))
 
     def z(self, score: np.ndarray) -> float:
-        """Return the z-score of one column, positive if high values rank high."""
-        ranks = self.ranks(score[:, None])
-        sign = np.sign(np.sum(self.contrast * self.centre(ranks)))
-        return float(sign * np.sqrt(self.squared_z(ranks)[0]))
+        """Return the z-score of a fitted score, positive if high values rank high.
+
+        Its values take the place of ranks, which would hide a large effect in a few rows.
+        """
+        values = score[:, None] / (np.sqrt(12) * score.std() or 1.0)
+        sign = np.sign(np.sum(self.contrast * self.centre(values)))
+        return float(sign * np.sqrt(self.squared_z(values)[0]))
 
     def levels(self, codes: np.ndarray) -> tuple[np.ndarray, float]:
         """For levels in no order, return each row's level's mean outcome, and the p-value.

@@ -24,11 +24,12 @@ class Scratch(NamedTuple):
 
     places: np.ndarray
     sums: np.ndarray
+    scores: np.ndarray
 
 
 @kernel
 def new_scratch(n: int) -> Scratch:
-    return Scratch(np.empty((6, n + 4), dtype=np.uint32), np.empty(4 * n + 4))
+    return Scratch(np.empty((6, n + 4), dtype=np.uint32), np.empty(4 * n + 4), np.empty(n))
 
 
 @helper
@@ -121,7 +122,9 @@ def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -
         found = count_two_classes(score, outcome.n_high, limit, scratch.places)
         if found != GAVE_UP:
             return found
-    total = 0.0
+    for i in range(outcome.rows.size):
+        scratch.scores[i] = score[outcome.rows[i]]
+    score, total = scratch.scores if outcome.rows.size else score, 0.0
     for s in range(outcome.strata.size - 1):
         first, end = outcome.strata[s], outcome.strata[s + 1]
         if end - first <= _FEW_ROWS:
@@ -135,12 +138,12 @@ def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -
 @kernel
 def discordance(outcome: Outcome, score: np.ndarray) -> float:
     """Return the discordance of scores in the outcome's order; NaN if any score is NaN."""
-    if score.size != outcome.level.size:
+    if score.size != outcome.level.size - outcome.rows.size // 2:
         raise ValueError("The score must have one value for each row of the outcome.")
     for value in score:
         if value != value:
             return np.nan
-    return count(outcome, score, math.inf, new_scratch(score.size))
+    return count(outcome, score, math.inf, new_scratch(outcome.level.size))
 
 
 def count_pairs(

@@ -13,6 +13,10 @@ from scipy.sparse import csr_array
 
 from concordant._clusters import effective_weights
 
+# Pairs within clusters get just enough extra weight to come within this factor of the largest
+# effective sample size that any of these weights would give.
+_TOLERATED_LOSS, _EXTRA_WEIGHTS = 3.0, np.r_[0, 2 ** np.arange(-2, 20, 0.25)]
+
 
 class Outcome(NamedTuple):
     """Rows sorted by stratum, and within one from the highest outcome down.
@@ -25,6 +29,7 @@ class Outcome(NamedTuple):
     level: np.ndarray  # 0, 1, ... within each stratum
     lead: np.ndarray
     trail: np.ndarray
+    rows: np.ndarray  # if rows are listed twice, the position of each entry's score; else empty
     n_high: int  # if there are just two levels and all weights are one, the first's rows; else 0
     n_pairs: float  # the weight of the pairs that are compared
     risk_per_pair: float  # L_n is this times the discordance
@@ -39,7 +44,12 @@ def net_pairs(outcome: Outcome) -> np.ndarray:
     lead, trail = (np.r_[0, np.bincount(block, x).cumsum()] for x in (outcome.lead, outcome.trail))
     above = lead[block] - np.repeat(lead[block[first]], sizes)
     below = np.repeat(trail[block[first + sizes - 1] + 1], sizes) - trail[block + 1]
-    return outcome.lead * below - outcome.trail * above
+    return by_row(outcome, outcome.lead * below - outcome.trail * above)
+
+
+def by_row(outcome: Outcome, values: np.ndarray) -> np.ndarray:
+    """Add up the entries of each row."""
+    return np.bincount(outcome.rows, values) if outcome.rows.size else values
 
 
 def contrast(outcome: Outcome) -> np.ndarray:
@@ -60,6 +70,7 @@ class Response:
     censored: np.ndarray  # the row's value is known only to be lower than the one given
     weight: np.ndarray  # positive; a pair counts by the product of its rows'
     emphasis: np.ndarray  # a further weight of the pairs in which the row is the higher
+    extra: np.ndarray  # a pair within a cluster counts 1 + this many times; the same in all rows
     stratum: np.ndarray  # rows are compared only within one
     stratum_name: np.ndarray  # the user's label as text; empty if no strata were given
     cluster: np.ndarray  # rows of different clusters are independent
@@ -73,6 +84,7 @@ class Response:
             "censored": np.zeros(n, dtype=bool),
             "weight": np.ones(n),
             "emphasis": np.ones(n),
+            "extra": np.zeros(n),
             "stratum": np.zeros(n, dtype=np.intp),
             "stratum_name": np.full(n, ""),
             "cluster": np.arange(n),
@@ -90,7 +102,32 @@ class Response:
     def within(self, labels: np.ndarray) -> Self:
         """Compare only rows that also share one of these labels, which are whole numbers."""
         cells = self.stratum * (labels.max() + 1) + labels
-        return replace(self, stratum=np.unique(cells, return_inverse=True)[1])
+        return replace(self.plain(), stratum=np.unique(cells, return_inverse=True)[1])
+
+    def plain(self) -> Self:
+        """Give pairs within clusters no extra weight, as a concordance requires."""
+        return replace(self, extra=np.zeros(len(self))) if self.extra.any() else self
+
+    def balanced(self) -> Self:
+        """Give pairs within clusters extra weight, as generalised least squares would.
+
+        Among a few large clusters that differ, nearly all pairs repeat the same few comparisons of
+        one cluster with another. Those would drown the evidence from within each.
+        """
+        if np.unique(self.cluster).size == np.unique(self.original).size:
+            return self
+        plain = self.plain()
+        overall, inner = np.empty((2, len(self)))
+        for net, own in (overall, plain), (inner, self.within(self.cluster)):
+            net[own.order] = net_pairs(own.outcome)
+
+        def size(net: np.ndarray) -> float:
+            squares = (np.sum(np.bincount(x, net) ** 2) for x in (self.cluster, self.original))
+            return float(np.abs(net).sum() ** 2 / (max(squares) or 1.0))
+
+        sizes = np.array([size(overall + extra * inner) for extra in _EXTRA_WEIGHTS])
+        extra = _EXTRA_WEIGHTS[np.argmax(sizes >= sizes.max() / _TOLERATED_LOSS)]
+        return replace(self, extra=np.full(len(self), extra)) if extra else plain
 
     def has_pairs(self, rows: np.ndarray) -> bool:
         """Whether some two of these rows can be compared."""
@@ -116,10 +153,22 @@ class Response:
         return np.maximum(most / max(between / within * count / (count - 1), 1), least)
 
     def centre(self, columns: np.ndarray) -> np.ndarray:
-        """Subtract from each column its weighted mean in each stratum."""
-        stratum, weight = np.unique(self.stratum, return_inverse=True)[1], self.effective_weight
-        shares = weight / np.bincount(stratum, weight)[stratum]
-        return columns - (csr_array((shares, (stratum, np.arange(len(self))))) @ columns)[stratum]
+        """Subtract from each column its weighted mean in each stratum.
+
+        As far as the pairs lie within clusters, subtract each cluster's mean too.
+        """
+        columns = columns - self._means(columns, self.stratum)
+        if not self.extra.any():
+            return columns
+        cell = self.within(self.cluster).stratum
+        inner, total = (np.bincount(x, self.weight)[x] for x in (cell, self.stratum))
+        share = self.extra * inner / (self.extra * inner + total)
+        return columns - share[:, None] * self._means(columns, cell)
+
+    def _means(self, columns: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        labels, weight = np.unique(labels, return_inverse=True)[1], self.effective_weight
+        shares = weight / np.bincount(labels, weight)[labels]
+        return (csr_array((shares, (labels, np.arange(len(self))))) @ columns)[labels]
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -129,6 +178,8 @@ class Response:
     @cached_property
     def outcome(self) -> Outcome:
         rows = self.take(self.order)
+        if self.extra.any():
+            return _with_inner_pairs(rows.plain().outcome, rows.within(rows.cluster), self.extra[0])
         opens = np.r_[True, np.diff(rows.stratum) != 0]
         strata = np.r_[np.flatnonzero(opens), len(self)]
         # A censored row outranks nobody, so it can share a level with the exact rows after it.
@@ -149,7 +200,25 @@ class Response:
             level=level.astype(np.uint32),
             lead=lead,
             trail=trail,
+            rows=np.zeros(0, np.intp),
             n_high=int(np.sum(level == 0)) if plain else 0,
             n_pairs=float(lead @ later),
             risk_per_pair=2 / ordered_pairs if ordered_pairs > 0 else 0.0,
         )
+
+
+def _with_inner_pairs(first: Outcome, inner: Response, extra: float) -> Outcome:
+    """List the rows once more, with their clusters as strata and this weight on each pair."""
+    second, n = inner.outcome, len(inner)
+    if not second.n_pairs > 0:
+        return first
+    return Outcome(
+        strata=np.r_[first.strata, n + second.strata[1:]],
+        level=np.r_[first.level, second.level],
+        lead=np.r_[first.lead, extra * second.lead],
+        trail=np.r_[first.trail, second.trail],
+        rows=np.r_[np.arange(n), inner.order],
+        n_high=0,
+        n_pairs=first.n_pairs + extra * second.n_pairs,
+        risk_per_pair=1 / (1 / first.risk_per_pair + extra / second.risk_per_pair),
+    )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._support.compile import helper, kernel
-from .outcome import Outcome
+from .outcome import Outcome, by_row
 
 # In standard deviations: the range of a standardised score on the grid, and that of a row's kernel.
 _SCORE_RANGE, _KERNEL_RANGE = 6.0, 4.5
@@ -88,5 +88,8 @@ def smoothed_derivatives(
     # A grid that is symmetric about the mean gives a score and its negative mirrored results.
     middle = math.ceil(_SCORE_RANGE / cell + _KERNEL_RANGE * spread.max()) + 2
     place = middle + np.clip(score - score.mean(), -_SCORE_RANGE, _SCORE_RANGE) / cell
-    gradient, curvature, density = _sweep(outcome, place, spread, 2 * middle)
+    if outcome.rows.size:
+        place, spread = place[outcome.rows], spread[outcome.rows]
+    found = _sweep(outcome, place, spread, 2 * middle)
+    gradient, curvature, density = (by_row(outcome, x) for x in found)
     return Derivatives(gradient / cell, curvature / cell**2, density / cell)

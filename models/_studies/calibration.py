@@ -22,7 +22,7 @@ def predict(
     fold, shrinkage = repeats[0].fold, repeats[0].signal(response).shrinkage
     for k in range(fold.max() + 1):
         train, test = np.flatnonzero(fold != k), fold == k
-        fitted = family.calibrated(score[train], response.take(train), shrinkage)
+        fitted = family.calibrated(score[train], response.take(train).balanced(), shrinkage)
         strata = response.stratum_name[test]
         predicted[test] = fitted.expected(score[test] + fitted.offset, horizon, strata)
     return pd.DataFrame({"score": score, family.expectation: predicted}), horizon

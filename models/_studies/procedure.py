@@ -73,4 +73,6 @@ def project(fit: Fit, sample: Sample, most: int) -> Projection:
     law = fit.problem.law
     # A prior that forces every covariate in says nothing on which to keep.
     forced = np.array(fit.problem.names)[law.forced & ~law.forced.all()]
-    return Projection(fit.posterior, sample.table.values, sample.response, set(forced), most)
+    return Projection(
+        fit.posterior, sample.table.values, sample.response.balanced(), set(forced), most
+    )

@@ -104,7 +104,8 @@ class Validation:
         parts = "value", "censored", "weight", "emphasis", "stratum"
         if not all(np.array_equal(getattr(mine, x), getattr(theirs, x, ())) for x in parts):
             raise ValueError(
-                "other must be a Validation of the same rows, with the same y, weights and strata."
+                "other must be a Validation of the same rows, with the same y, pos_label, "
+                "weights and strata."
             )
         both = replace(mine, cluster=join_clusters(mine.cluster, other._response.cluster))
         gain = Jackknife.of(both, self._repeats).minus(Jackknife.of(both, other._repeats))

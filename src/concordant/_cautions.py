@@ -104,6 +104,20 @@ def warn_if_counts(
         )
 
 
+def warn_if_coded(outcome: np.ndarray, *, stacklevel: int = 2) -> None:
+    """Warn of a repeated outcome such as 9999, farther beyond the others than those span."""
+    values, counts = np.unique(outcome, return_counts=True)
+    for end, others in (0, values[1:]), (-1, values[:-1]):
+        nines = set(f"{abs(values[end]):.15g}") == {"9"} and counts[end] > 1 and others.size > 2
+        if nines and np.ptp(values) > 2 * np.ptp(others):
+            warnings.warn(
+                f"y is {values[end]:.15g} in {counts[end]:,} rows, far beyond all other values. If "
+                "that is a code for a missing outcome, drop those rows: it distorts the results.",
+                UserWarning,
+                stacklevel=stacklevel + 1,
+            )
+
+
 def warn_if_levels_split(schema: Schema, *, stacklevel: int = 2) -> None:
     """Warn, once, of a word that is two levels of a column, such as "Male" and "male"."""
     for j, levels in schema.levels.items():

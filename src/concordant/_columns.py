@@ -106,9 +106,10 @@ def label_codes(values: np.ndarray, name: str) -> np.ndarray:
 
 
 def label_texts(values: np.ndarray, name: str) -> np.ndarray:
-    """Return each cell as quoted text, equal where the levels would be, or as "None" if missing."""
+    """Return each cell as text, equal where the levels would be, and empty if it is missing."""
     cells, codes = _distinct(values, name)
-    return np.array([repr(x if x is None else _level(x)) for x in cells], object)[codes]
+    texts = ("" if x is None else _level(x) for x in cells)
+    return np.array([{"True": "1", "False": "0"}.get(x, x) for x in texts], object)[codes]
 
 
 def _distinct(values: np.ndarray, name: str) -> tuple[list[Any], np.ndarray | slice]:

@@ -23,7 +23,8 @@ _UNKNOWN = re.compile(
     r"\W*(unk|un(known|available|specified|determined|reported|recorded|answered|assessed|tested)"
     r"|not?[ _](available|applicable|known|reported|recorded|stated|specified|provided|collected"
     r"|done|performed|tested|measured|assessed|evaluated|evaluable|determined|asked|answer(ed)?"
-    r"|data|information|result|value)|(do not|don['’]?t) know|missing([ _](data|value))?)\W*",
+    r"|data|information|result|value)|(do not|don['’]?t) know|missing([ _](data|value))?"
+    r"|n/a|refused|prefer not to (say|answer))\W*",
     re.I,
 )
 # These can be grades too, but among numbers they stand for a missing one: "'--", ".a", "Refused".

@@ -17,6 +17,7 @@ _CHANCE = 1e-9
 _FEWEST_AMOUNTS = 10
 # The error of a change of unit, in standard deviations. No two measurements agree so well.
 _PRECISION = 1e-3
+_FEWEST_STEPS = 4
 _CELLS_AT_ONCE = 2**20
 
 
@@ -133,9 +134,11 @@ def _is_linear(x: np.ndarray, y: np.ndarray) -> bool:
     residuals = fine - slope * coarse
     if residuals.std() < _PRECISION:
         return True
-    # Rounding makes ties, and leaves residuals that span one step.
-    has_ties = steps.size + 1 < np.unique(fine).size
-    return bool(has_ties and abs(np.ptp(residuals) / abs(slope * steps.min()) - 1) < 0.5)
+    # Rounding makes ties, and leaves residuals that fill one step evenly. A few doses with a large
+    # effect come near that, but their residuals are bell-shaped.
+    step = abs(slope * steps.min())
+    has_ties = _FEWEST_STEPS <= steps.size < np.unique(fine).size - 1
+    return bool(has_ties and step / 4 < residuals.std() and np.ptp(residuals) < 1.5 * step)
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:

@@ -1,12 +1,15 @@
 """Read vectors with one value per row: weights, strata, and the checks common to all outcomes."""
 
+import warnings
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from concordant._columns import label_codes, label_texts
-from concordant._containers import as_array
+from concordant._containers import as_array, named_columns
+from concordant._text import folded, quote
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
@@ -52,7 +55,32 @@ def read_strata(strata: Any, n_rows: int) -> np.ndarray | None:
 
 def name_strata(strata: Any, n_rows: int) -> np.ndarray:
     """Return each row's stratum as text, which is the same in any table that has that stratum."""
-    return np.add.reduce([label_texts(part, "strata") for part in _columns(strata, n_rows)])
+    parts = [label_texts(part, "strata") for part in _columns(strata, n_rows)]
+    if len(parts) > 1 and (names := [str(name) for name, _ in named_columns(strata)]):
+        parts = [f"{names[j]}\t" + parts[j] for j in np.argsort(names)]
+    return np.add.reduce([part + "\n" for part in parts])
+
+
+def warn_if_renamed(names: np.ndarray, known: Collection[str], *, stacklevel: int = 2) -> None:
+    """Warn if `name_strata` gave names that are not `known`, but seem to mean known strata."""
+
+    def labels(name: str) -> list[str]:
+        return [part.rpartition("\t")[2] for part in name.split("\n")[:-1]]
+
+    given = pd.unique(names)
+    unseen = [labels(name) for name in given if name not in known]
+    spellings = {frozenset(map(folded, labels(name))): labels(name) for name in known}
+    # Among several columns, a small stratum may well have a known one's labels in another order.
+    for own in (x for x in unseen if len(x) == 1 or len(unseen) == len(given)):
+        words = set(map(folded, own))
+        if alike := [x for key, x in spellings.items() if key <= words or words <= key]:
+            warnings.warn(
+                f"The stratum {quote(own)} gets the average baseline, since the fit knew it only "
+                f"as {quote(alike[0])}. Give strata the columns, names and spelling of the fit.",
+                UserWarning,
+                stacklevel=stacklevel + 1,
+            )
+            return
 
 
 def _columns(strata: Any, n_rows: int) -> np.ndarray:

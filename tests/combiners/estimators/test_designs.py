@@ -81,6 +81,15 @@ def test_ten_groups_that_differ_give_only_a_low_coverage():
     assert model.predict_interval(X, 0.8).shape == (600, 2)
 
 
+def test_a_group_that_holds_most_rows_does_not_pass_for_many():
+    rng, groups = generator(), np.r_[np.zeros(300, int), 1:101]
+    X, shift = rng.normal(size=(400, 2)), np.r_[0, 2 * rng.normal(size=100)][groups]
+    model = ConsensusRegressor(RIDGE, random_state=seed())
+    model.fit(X, X[:, 0] + shift + 0.3 * rng.normal(size=400), groups=groups)
+    with pytest.raises(ValueError, match="effective size"):
+        model.predict_interval(X)
+
+
 def test_five_groups_that_are_alike_usually_give_an_interval():
     def holds(stream):
         X, _, groups = hospitals(5, 0, stream)

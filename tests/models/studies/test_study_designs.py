@@ -64,6 +64,54 @@ def test_a_strong_effect_is_measured_in_awkward_groups(rows):
     assert ranker.predict_proba(X[:1].assign(x0=1.0))[0, 1] > 0.8
 
 
+@pytest.mark.parametrize("n_groups", [2, 5])
+def test_hospitals_that_differ_hide_no_effect_and_make_none(n_groups):
+    def holds(stream):
+        rng, groups = generator(stream), np.arange(450) % n_groups
+        X = normal(rng, 450, 4).assign(x3=rng.normal(size=n_groups)[groups])
+        y = rng.random(450) < expit(2 * X.x0 + np.linspace(-2, 2, n_groups)[groups])
+        inclusion = GibbsRanker(**SHORT).fit(X, y, groups=groups).inclusion_
+        return inclusion["x0"] > 0.9 > inclusion["x3"]
+
+    assert_usually(holds, rate=0.05, trials=6)
+
+
+def test_a_covariate_whose_range_differs_between_groups_keeps_its_slope():
+    rng, groups = generator(), np.arange(450) % 3
+    X = normal(rng, 450, 3)
+    X["x0"] += 3 * groups
+    ranker = OrdinalRanker(**SHORT).fit(X, X.x0 + rng.normal(0, 0.5, 450), groups=groups)
+    assert np.polyfit(X.x0, ranker.predict(X), 1)[0] == pytest.approx(1, abs=0.2)
+
+
+def test_two_groups_can_be_validated():
+    rng = generator()
+    X = normal(rng, 200, 3)
+    y, ranker = X.x0 + rng.normal(size=200) > 0, GibbsRanker(**SHORT)
+    assert validate(ranker, X, y, np.arange(200) % 2, **QUIET).score > 0.65
+
+
+def test_a_small_stratum_with_most_of_the_cases_has_its_baseline_under_any_coding():
+    rng, rows = generator(), np.arange(600)
+    X, y = normal(rng, 600, 2), np.where(rows < 50, rows % 2, rows % 50 == 0)
+    strata = pd.DataFrame({"clinic": rows < 50, "country": "Peru"})
+    ranker = GibbsRanker(**SHORT).fit(X, y, strata=strata)
+    found = ranker.predict_proba(X, strata)[:, 1]
+    assert found[:50].mean() == pytest.approx(0.5, abs=0.06)
+    recoded = strata.astype({"clinic": int}).iloc[:, ::-1]
+    assert_allclose(ranker.predict_proba(X, recoded)[:, 1], found)
+    assert ranker.predict_proba(X, strata.assign(country="Chile"))[:, 1].max() < 0.3
+    for unlike in strata["clinic"], strata.assign(country="peru"):
+        with pytest.warns(UserWarning, match="gets the average baseline"):
+            ranker.predict_proba(X, unlike)
+
+
+def test_a_repeated_code_for_a_missing_amount_is_named():
+    X = normal(generator(), 60, 2)
+    with pytest.warns(UserWarning, match="y is -99 in 3 rows"):
+        OrdinalRanker(**BRIEF).fit(X, np.where(np.arange(60) < 3, -99, X.x0 + X.x1))
+
+
 def test_a_signal_that_cannot_be_measured_is_unknown():
     X, groups = normal(generator(), 90, 3), np.arange(90) % 3
     with pytest.warns(UserWarning, match="signal is unknown"):
