@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 
 from concordant._clusters import effective_weights
 
-# Pairs within clusters get just enough extra weight to come within this factor of the largest
-# effective sample size that any of these weights would give.
-_TOLERATED_LOSS, _EXTRA_WEIGHTS = 3.0, np.r_[0, 2 ** np.arange(-2, 20, 0.25)]
+# Pairs within clusters get extra weight if one of these would raise the effective sample size by
+# the first factor. They then get the least that brings it to this share of its maximum.
+_EXTRA_WEIGHTS, _LEAST_GAIN, _ENOUGH = np.r_[0, 2 ** np.arange(-2, 20, 0.25)], 3.0, 0.95
 
 
 class Outcome(NamedTuple):
@@ -126,8 +126,10 @@ class Response:
             return float(np.abs(net).sum() ** 2 / (max(squares) or 1.0))
 
         sizes = np.array([size(overall + extra * inner) for extra in _EXTRA_WEIGHTS])
-        extra = _EXTRA_WEIGHTS[np.argmax(sizes >= sizes.max() / _TOLERATED_LOSS)]
-        return replace(self, extra=np.full(len(self), extra)) if extra else plain
+        if not sizes.max() > _LEAST_GAIN * sizes[0]:
+            return plain
+        extra = _EXTRA_WEIGHTS[np.argmax(sizes >= _ENOUGH * sizes.max())]
+        return replace(self, extra=np.full(len(self), extra))
 
     def has_pairs(self, rows: np.ndarray) -> bool:
         """Whether some two of these rows can be compared."""

@@ -26,7 +26,7 @@ def test_copies_are_sought_once(make, monkeypatch):
     calls, find = [], _clusters._find_copies
     monkeypatch.setattr(_clusters, "_find_copies", lambda *given: calls.append(1) or find(*given))
     X = np.tile(generator().normal(size=(40, 2)), (2, 1))
-    make([("ridge", TableModel(Ridge()))], cv=3).fit(X, X[:, 0])
+    make([("ridge", TableModel(Ridge()))], cv=3).fit(X, X.sum(axis=1))
     assert len(calls) == 1
 
 

@@ -93,7 +93,7 @@ def test_other_forms_of_a_table_give_the_same_scores(fitted, form):
 @pytest.mark.parametrize("kind", MOSTLY_QUICK)
 def test_array_layouts_give_the_same_scores(kind):
     X = generator().integers(0, 9, size=(60, 3))
-    y = X[:, 0] - 4.0
+    y = X[:, 0] + X[:, 1] - 8.0
     frozen = np.asfortranarray(X, dtype="f4")
     frozen.flags.writeable = False
     assert_allclose(scores(fit(kind, frozen, y), frozen), scores(fit(kind, X, y), X), atol=1e-6)

@@ -128,7 +128,7 @@ def test_bad_constraints_are_named(table, monotone, message):
         quick(monotone=monotone).fit(table[0], table[1] > 1)
 
 
-@pytest.mark.parametrize("labels", [("a", "b"), (1, 2)])
+@pytest.mark.parametrize("labels", [("a", "b"), (2, 3)])
 def test_recoded_labels_are_refused(table, labels):
     ranker = quick(monotone=SIGNS, pos_label=labels[0])
     with pytest.raises(ValueError, match="signs of monotone are in doubt"):
