@@ -135,6 +135,8 @@ def _information(design: pd.Series, study: Study) -> float:
     unit = study.rows["groups"] if design["groups"] == "patients" else unit.to_numpy()
     high, low = _pairs(study)
     used = known.to_numpy()[high] & known.to_numpy()[low]
+    if design["groups"] == "hospitals":  # Pairs across five hospitals repeat a few comparisons.
+        used &= study.rows["groups"][high] == study.rows["groups"][low]
     count = min(np.unique(unit[rows[used]]).size for rows in (high, low))
     if design["outcome"] != "amounts":
         count = min(count, *(np.unique(unit[study.target == x]).size for x in (0, 1)))
@@ -234,7 +236,8 @@ def run_design(seed: Any) -> tuple[pd.Series, list[str]]:
         try:
             remarks = [*check(design, ranker, study, new, _information(design, study))]
         except ValueError as error:
-            remarks = [f"told: {error}"]
+            # A refusal is a sentence of ours. Other libraries' messages end without a full stop.
+            remarks = [f"{'told' if str(error).endswith('.') else 'wrong'}: {error}"]
     remarks += {f"{'told' if x.category is UserWarning else 'wrong'}: {x.message}" for x in caught}
     return design, remarks
 

@@ -29,7 +29,7 @@ class Fold(NamedTuple):
 type FoldScorer = Callable[[Fold], np.ndarray]
 
 # With this many clusters, each fold gets at least two, so that it can compare one with another.
-_MANY_CLUSTERS = 10
+MANY_CLUSTERS = 10
 # Of `variance_inflation`. Two equal folds have 2.
 MOST_INFLATION = 2.5
 
@@ -45,7 +45,7 @@ def make_folds(
     count, labels = np.unique(response.cluster).size, family.fold_labels(response)
     cluster = rng.permutation(response.cluster.max() + 1)[response.cluster]
     best, least = np.zeros(0, np.intp), np.inf
-    for n_folds in range(min(most, count // 2 if count >= _MANY_CLUSTERS else count), 1, -1):
+    for n_folds in range(min(most, count // 2 if count >= MANY_CLUSTERS else count), 1, -1):
         blocks = join_small_strata(cluster, response.stratum, n_folds)
         if blocks.max() + 1 < n_folds:
             continue

@@ -4,6 +4,7 @@ Each fold's model has a scale of its own. So rows are ranked only against those 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._posterior.diagnosis import Signal
 from .._risk.association import RankTest
 from .._risk.count import count_pairs
 from .._risk.outcome import Response
-from .folds import MOST_INFLATION, Fold, variance_inflation
+from .folds import MANY_CLUSTERS, MOST_INFLATION, Fold, variance_inflation
 
 # Two scales are matched by the means of this many neighbouring rows.
 _ROWS_TO_MATCH = 20
@@ -44,11 +45,16 @@ class HeldOut(NamedTuple):
 
     def signal(self, response: Response) -> Signal:
         split, score = response.within(self.fold), self.score
-        z = RankTest(split.take(split.order)).z(score[split.order]) / np.sqrt(_SHARED_ROWS)
-        signal = Signal(FoldPairs(response, self.fold).concordance(score), max(float(z), 0.0))
-        # Folds that lose most pairs can show a signal, but not that there is none.
-        measured = signal.clear or variance_inflation(response, self.fold) <= MOST_INFLATION
-        return signal if measured else Signal(np.nan, 0.0)
+        signal = Signal(FoldPairs(response, self.fold).concordance(score), _strength(split, score))
+        if signal.clear:
+            return signal
+        # Folds that lose most pairs can show a signal, but not that there is none. Nor can a few
+        # groups, whose differences may hide what the rows show.
+        few = np.unique(response.cluster).size < MANY_CLUSTERS
+        rows = replace(split, cluster=split.original)
+        hidden = few and signal._replace(strength=_strength(rows, score)).clear
+        lossy = variance_inflation(response, self.fold) > MOST_INFLATION
+        return Signal(np.nan, 0.0) if hidden or lossy else signal
 
     def on_scale_of(self, reference: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         """Move the held-out scores to the scale of another score of the same rows.
@@ -70,6 +76,11 @@ class HeldOut(NamedTuple):
             beyond = reference[test] - reference[test].clip(*ends)
             moved[test] = np.where(beyond, moved[test].clip(*ends), moved[test]) + beyond
         return moved
+
+
+def _strength(response: Response, score: np.ndarray) -> float:
+    z = RankTest(response.take(response.order)).z(score[response.order])
+    return max(float(z / np.sqrt(_SHARED_ROWS)), 0.0)
 
 
 def _match_quantiles(x: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:

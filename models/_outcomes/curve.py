@@ -105,12 +105,12 @@ def _limit_upper_tail(
     No row there can contradict a steeper curve, so it is no steeper than the rest on average. And
     as in the rule of succession, k such rows make an exception at most k + 1 times less likely.
     """
-    edge = min(np.searchsorted(knots, score[inner].max(initial=knots[0])), knots.size - 1)
+    edge = int(np.searchsorted(knots[:-1], score[inner].max(initial=knots[0])))
     if not edge:
         return heights
     slope = (heights[edge] - heights[0]) / (knots[edge] - knots[0])
     rises = np.minimum(np.diff(heights[edge:]), slope * np.diff(knots[edge:]))
-    passed = np.bincount(np.searchsorted(knots, score), weight, knots.size)[edge + 1 :]
+    passed = np.bincount(np.searchsorted(knots[:-1], score), weight, knots.size)[edge + 1 :]
     return np.r_[
         heights[: edge + 1], heights[edge] + np.minimum(rises.cumsum(), np.log1p(passed.cumsum()))
     ]

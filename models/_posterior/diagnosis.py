@@ -20,8 +20,8 @@ _LEAST_DRAWS = 20
 # In standard errors: chance gets this far in about one fit in twenty.
 _CLEAR = 1.645
 UNMEASURED = (
-    "Whether there is a signal is unknown: too few pairs of rows with different outcomes are left "
-    "to learn from and to test on, once groups and copies are kept whole in the folds."
+    "Whether there is a signal is unknown: once groups and copies are kept whole in the folds, "
+    "too few of them, or of the pairs of rows with different outcomes, are left to test it."
 )
 
 
