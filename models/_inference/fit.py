@@ -25,7 +25,7 @@ from .settings import Settings
 
 _FOLDS, _WARM_UP = 5, 40
 # A fold's draws are this many over the rows, within bounds: more rows give a narrower posterior.
-_WORK, _DRAWS = 30_000, (20, 200)
+_WORK, _DRAWS = 30_000, (20, 80)
 
 
 class Fit(NamedTuple):
@@ -56,7 +56,7 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         family=sample.family,
         inverse_temperature=problem.inverse_temperature,
         basis=problem.basis.select(kept),
-        run=run._replace(draws=draws),
+        run=run._replace(draws=draws, inclusion=run.inclusion.take(kept)),
         signal=None,
         pairs=problem.pairs,
         prior=PriorInclusion(inclusion, forced),

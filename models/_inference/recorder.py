@@ -7,12 +7,28 @@ import numpy as np
 
 from .._design.score import total_width
 from .._moves.chain import Chain
+from .._moves.conditional import conditional_inclusion
 from .._moves.slices import move_coefficients, redraw_excluded
 from .._moves.state import Target
 from .._support.compile import Box, boxed, kernel
 
 # The scores of this many training rows are kept, for the convergence diagnostics.
 _WATCHED_ROWS = 5
+# Conditional probabilities are computed on a schedule that repeats after this many draws.
+_PERIOD = 12
+# An indicator of less variance is precise enough as it is, and one of more is tried in every draw.
+_VARIANCES = 0.035, 0.22
+
+
+def conditional_schedule(inclusion: np.ndarray) -> list[np.ndarray]:
+    """For each draw of a period, list the covariates whose conditional probabilities to compute.
+
+    The variance of one goes with the square of its indicator's, and so does its frequency here.
+    """
+    variance = inclusion * (1 - inclusion)
+    doubtful = np.flatnonzero(variance > _VARIANCES[0]).astype(np.int32)
+    times = np.ceil(_PERIOD * np.minimum(variance[doubtful] / _VARIANCES[1], 1) ** 2)
+    return [doubtful[(draw + doubtful) * times % _PERIOD < times] for draw in range(_PERIOD)]
 
 
 @kernel
@@ -46,12 +62,14 @@ class RecordedChain(Chain):
 
     def warm_up(self, length: int) -> None:
         """Also forget the draws so far."""
-        self.rng, self.coefficient_rng = self.parent_rng.spawn(2)
+        self.rng, self.coefficient_rng, self.conditional_rng = self.parent_rng.spawn(3)
         super().warm_up(length)
         # For each draw: the steps' statistics and the watched rows' scores, then its blocks.
         self.stats: list[np.ndarray] = []
         self.covariates: list[np.ndarray] = []
         self.values: list[np.ndarray] = []
+        self.conditional: list[tuple[np.ndarray, np.ndarray]] = []  # covariates, probabilities
+        self.schedule = [np.zeros(0, np.int32)]
 
     def extend(self, draws: int) -> None:
         score = self.state.score
@@ -60,11 +78,20 @@ class RecordedChain(Chain):
             covariates, values = _compress(self.boxed(), stats[-1])
             self.covariates.append(covariates)
             self.values.append(values)
+            self._record_conditional()
             centred = score[self.watched] - np.add.reduce(score) / score.size
             self.stats.append(np.array(stats + centred.tolist()))
 
+    def _record_conditional(self) -> None:
+        tried = self.schedule[len(self.conditional) % len(self.schedule)]
+        found = np.empty(tried.size, np.float32)
+        if tried.size and self.adaptation:
+            proposals, generator = self.adaptation.proposals, boxed(self.conditional_rng)
+            conditional_inclusion(self.boxed(), proposals, tried, found, generator)
+        self.conditional.append((tried, found))
+
     def thin(self, factor: int) -> None:
         """Keep one draw in `factor`, and make each later one of as many times the moves."""
-        for kept in (self.stats, self.covariates, self.values):
+        for kept in (self.stats, self.covariates, self.values, self.conditional):
             kept[:] = kept[factor - 1 :: factor]
         self.effort *= factor

@@ -9,11 +9,12 @@ from concordant._limits import get_memory_limit, require_memory
 
 from .._moves.adaptation import STATISTICS
 from .._moves.pooling import RoundSummary, pool_adaptations
-from .._posterior.diagnosis import Diagnosis, diagnose_run
+from .._posterior.diagnosis import diagnose_run
 from .._posterior.draws import Draws, Run
+from .._posterior.inclusion import Records
 from .._problem.problem import Problem
 from .._support.parallel import ThreadPool
-from .recorder import RecordedChain
+from .recorder import RecordedChain, conditional_schedule
 from .settings import Settings
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
@@ -39,15 +40,18 @@ def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
     sd = table.pop("score_sd")[..., None]
     scores = np.divide(scores, sd, out=np.zeros_like(scores), where=sd > 0)
     table = {name: counts.astype(np.int64) for name, counts in table.items()}
-    return Run(draws, risk, scores, problem.rows[chains[0].watched], table)
+    tried, found = zip(*(own for chain in chains for own in chain.conditional), strict=True)
+    sizes = np.fromiter(map(len, tried), dtype=np.int64)
+    inclusion = draws.estimate_inclusion(Records(sizes, *map(np.concatenate, (tried, found))))
+    return Run(draws, risk, scores, problem.rows[chains[0].watched], table, inclusion)
 
 
-def _share_proposals(chains: list[RecordedChain], run: Run, diagnosis: Diagnosis) -> None:
+def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
     """Give every chain proposals that are adapted to all the draws so far."""
     accepted, tried = (run.stats[f"leap_{x}"][:, -_RECENT:].sum() for x in ("accepted", "tried"))
     summary = RoundSummary(
-        inclusion=run.draws.inclusion,
-        error=diagnosis.inclusion["mcse"].sort_index().to_numpy(),
+        inclusion=run.inclusion.mean,
+        error=run.inclusion.error,
         points=run.draws.points(run.draws.spread(_RECENT)) if tried else [],
         surrogate_acceptance=accepted / max(tried, 1),
     )
@@ -55,6 +59,13 @@ def _share_proposals(chains: list[RecordedChain], run: Run, diagnosis: Diagnosis
     pooled = pool_adaptations(chains[0].target, adaptations, summary)
     for chain in chains:
         chain.adaptation = pooled
+    _share_schedule(chains, run.inclusion.mean)
+
+
+def _share_schedule(chains: list[RecordedChain], inclusion: np.ndarray) -> None:
+    schedule = conditional_schedule(inclusion)
+    for chain in chains:
+        chain.schedule = schedule
 
 
 def _bytes_a_draw(problem: Problem, size: float) -> float:
@@ -79,6 +90,10 @@ def sample_chains(
         pool.bar.total += len(chains) * (draws + (tune or 0))
         if tune is not None:
             pool.run([partial(chain.warm_up, tune) for chain in chains])
+            # A single chain has no verdict to pass. It is run for its scores.
+            if tune and len(chains) > 1:
+                so_far = [x.adaptation.inclusion for x in chains if x.adaptation]
+                _share_schedule(chains, np.mean(so_far, axis=0))
         pool.run([partial(chain.extend, draws) for chain in chains])
         return _gather(problem, chains)
 
@@ -96,7 +111,7 @@ def sample_chains(
                 wanted = min(length * growth, settings.budget * first / thinning)
                 room = get_memory_limit() * 2**30 / _bytes_a_draw(problem, run.draws.sizes.mean())
                 factor = int(np.ceil(wanted / max(min(_MOST_DRAWS, room) // len(chains), first)))
-                _share_proposals(chains, run, diagnosis)
+                _share_proposals(chains, run)
                 for chain in chains:
                     chain.thin(factor)
                 thinning *= factor

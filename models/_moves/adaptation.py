@@ -11,7 +11,7 @@ import numpy as np
 
 from .._support.compile import boxed
 from .exchanges import Exchanges, make_exchanges
-from .informed import InformedProposal, conditional_proposal, marginal_proposal
+from .informed import InformedProposal, conditional_proposal, marginal_proposal, with_moments
 from .jumps import MOVES, Proposals, jump, make_proposals
 from .state import Position, Target
 from .surrogate.fit import fit_surrogate
@@ -111,6 +111,10 @@ class Adaptation:
         fresh._adapt_proposals(target, marginal)
         return fresh
 
+    @property
+    def inclusion(self) -> np.ndarray:
+        return self.visits / (self.observed or 1.0)
+
     def work(self, target: Target, effort: float) -> Work:
         """Return enough moves to make successive draws nearly independent."""
         (d, n), size = target.design.codes.shape, self.typical_size
@@ -171,7 +175,7 @@ class Adaptation:
             self.window = []
 
     def _end_window(self, target: Target, window: Window) -> None:
-        inclusion = self.visits / self.observed
+        inclusion = self.inclusion
         self.typical_size = max(float(inclusion.sum()), 1.0)
         self.sure_size = float(np.sum(inclusion**4))
         covered = self.surrogate is not None and self.surrogate.members.size == inclusion.size
@@ -179,7 +183,10 @@ class Adaptation:
         if window.stationary and not covered:
             few = self.window[:: 1 + len(self.window) // (_PROPOSAL_DRAWS + 1)]
             informed = conditional_proposal(target, few)
-        self._adapt_proposals(target, informed or self.marginal)
+        informed = informed or self.marginal
+        if window.stationary:
+            informed = with_moments(informed, target, self.window)
+        self._adapt_proposals(target, informed)
         if not self._surrogate_terms(target):
             self.surrogate = None
         elif self.window:
@@ -191,7 +198,7 @@ class Adaptation:
 
     def _adapt_proposals(self, target: Target, informed: InformedProposal) -> None:
         """Mix the inclusion so far with the informed proposal, which covers every covariate."""
-        inclusion, alone = self.visits / (self.observed or 1.0), self.marginal.weight
+        inclusion, alone = self.inclusion, self.marginal.weight
         weight = np.exp(target.log_weight - target.log_weight.max())
         parts = informed.weight, np.minimum(inclusion, 0.5), alone, weight + weight.mean() / 4
         birth = np.dot(_BIRTH_MIXTURE, [part / max(part.sum(), 1e-300) for part in parts])

@@ -12,7 +12,11 @@ import numpy as np
 from .._design.score import additive_score, term_products
 from .._risk.outcome import contrast
 from .._risk.smoothing import smoothed_derivatives
+from .._support.arrays import ranges
 from .state import Target
+
+# Beside the draws' own moments, a proposal counts as this many draws.
+_PROPOSAL_WEIGHT = 4.0
 
 
 class InformedProposal(NamedTuple):
@@ -28,6 +32,23 @@ def marginal_proposal(target: Target) -> InformedProposal:
     strength = np.add.reduceat(z * z, start[:-1]) / 2 + target.log_weight
     rank = (-strength).argsort(kind="stable").argsort()
     return InformedProposal(1 / (rank + 5.0), np.clip(z / 4, -1, 1), np.ones(z.size))
+
+
+def with_moments(
+    proposal: InformedProposal, target: Target, draws: list[tuple[np.ndarray, np.ndarray]]
+) -> InformedProposal:
+    """Move each block's mean and variance toward those of the draws that include it."""
+    (weight, mean, variance), start = proposal, target.design.start
+    count = np.full(mean.size, _PROPOSAL_WEIGHT)
+    first, second = count * mean, count * (mean**2 + variance)
+    for included, theta in draws:
+        active = np.flatnonzero(included)
+        terms = ranges(start[active], start[active + 1] - start[active])
+        count[terms] += 1
+        first[terms] += theta[terms]
+        second[terms] += theta[terms] ** 2
+    mean = first / count
+    return InformedProposal(weight, mean, np.maximum(second / count - mean**2, 1e-12))
 
 
 def conditional_proposal(

@@ -101,7 +101,7 @@ def _propose_exchange(target: Target, state: State, exchanges: Exchanges) -> Non
 
 
 @helper
-def _propose_independent(
+def propose_independent(
     target: Target,
     state: State,
     proposals: Proposals,
@@ -187,7 +187,7 @@ def _choose(
 
 
 @helper
-def _log_prior_ratio(target: Target, state: State, leaving: int, changes: int) -> float:
+def log_prior_ratio(target: Target, state: State, leaving: int, changes: int) -> float:
     """The log ratio of the prior probabilities of the proposed model and the present one."""
     size, log_ratio = state.size[0] - leaving, 0.0
     for i in range(changes):
@@ -216,7 +216,7 @@ def jump(
         move, leaving, changes, log_ratio = _choose(state, proposals, attempt, rng)
         if move == _NOTHING:
             continue
-        log_ratio += _log_prior_ratio(target, state, leaving, changes)
+        log_ratio += log_prior_ratio(target, state, leaving, changes)
         if log_ratio == -np.inf:
             continue
         if move == _EXCHANGE:
@@ -224,7 +224,7 @@ def jump(
         elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
             log_ratio += _propose_random_walk(target, state, proposals, state.changed[0], rng)
         else:
-            log_ratio += _propose_independent(target, state, proposals, leaving, changes, rng)
+            log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)
         moved = limit >= 0 and try_blocks(target, state, leaving, changes, limit)
         _redraw_departed(target, state, leaving * moved, rng)

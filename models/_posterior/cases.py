@@ -68,7 +68,7 @@ def explain(
         draws, coefficients = posterior.block(j)
         effects = np.pad(coefficients @ terms[own], (0, len(posterior.draws) - draws.size))
         ends[:], terms[own] = band(effects, parts[0, j], quantiles), 0
-    split, inclusion = _split(posterior, parts, shown)[0], posterior.draws.inclusion[shown]
+    split, inclusion = _split(posterior, parts, shown)[0], posterior.run.inclusion.mean[shown]
     bands[0] = posterior.offset
     bands[-1] = band(posterior.draws.coefficients @ terms, split[-1], quantiles)
     cells = [_value(posterior, j, raw) for j in shown]

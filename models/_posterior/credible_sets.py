@@ -47,7 +47,7 @@ def correlations(
 
     For levels in no order, and for an effect that lies in missing cells, the mean effect is used.
     """
-    likeliest = np.argsort(-posterior.draws.inclusion, kind="stable")[:_MOST_CANDIDATES]
+    likeliest = np.argsort(-posterior.run.inclusion.mean, kind="stable")[:_MOST_CANDIDATES]
     rows = thin(response, _MOST_ROWS)
     in_design = np.searchsorted(columns, posterior.basis.columns)
     values = np.zeros((rows.size, likeliest.size))
@@ -90,7 +90,7 @@ def _grow(
 def credible_sets(posterior: Posterior, known: Correlations, level: float) -> list[CredibleSet]:
     """Return disjoint sets. Each reaches the probability `level`, or comes as near as it can."""
     assert posterior.prior is not None
-    inclusion, forced = posterior.draws.inclusion, set(posterior.prior.forced)
+    inclusion, forced = posterior.run.inclusion.mean, set(posterior.prior.forced)
     candidates = np.union1d(known.covariates, np.flatnonzero(inclusion > 0.5)).astype(np.intp)
     matrix = np.zeros((candidates.size, candidates.size), np.float16)
     matrix[np.ix_(*[np.searchsorted(candidates, known.covariates)] * 2)] = known.matrix
@@ -115,6 +115,10 @@ def credible_sets(posterior: Posterior, known: Correlations, level: float) -> li
         if not (free[first] and own[free & related[first]].sum() > 0.5):
             continue
         members, after = _grow(first, included, related, free, len(posterior.draws))
+        # The first member's inclusion is known better than these draws alone would tell.
+        j = candidates[first]
+        if (absent := 1 - posterior.draws.frequency[j]) > 0:
+            after = 1 - (1 - after) * ((1 - inclusion[j]) / absent)
         before = -np.expm1(np.cumsum(log_absent[members]))
         valid = (after > 0.5) & _raises_odds(before, after)
         valid &= np.cumsum(own[members]) <= _MOST_INCLUDED * after

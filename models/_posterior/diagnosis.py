@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .draws import Draws, Run
+from .draws import Run
+from .inclusion import LEAST_DRAWS, Inclusion
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400.0
@@ -15,8 +16,6 @@ LEAST_ESS = 400.0
 MOST_ERROR = 0.011
 # Chains that agree within their error still fall this far apart about once in a hundred.
 MOST_SPREAD = 0.1
-_BATCHES = 12
-_LEAST_DRAWS = 20
 # In standard errors: chance gets this far in about one fit in twenty.
 _CLEAR = 1.645
 UNMEASURED = (
@@ -109,20 +108,11 @@ class Diagnosis:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
 
 
-def inclusion_errors(draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-    """Return each inclusion probability's Monte Carlo error and its range over the chains."""
-    if len(draws) < _LEAST_DRAWS * draws.n_chains:
-        return np.full((2, draws.inclusion.size), np.nan)  # type: ignore[return-value]
-    batches = draws.batch_inclusion(_BATCHES)
-    error = batches.std(axis=(0, 1), ddof=1) / np.sqrt(draws.n_chains * _BATCHES)
-    return error, np.ptp(batches.mean(axis=1), axis=0)
-
-
 def _mixing(trace: np.ndarray) -> tuple[float, float]:
     from arviz_stats.base import array_stats  # Slow to import, and scoring does not need it.
 
     # A score that depends on one binary covariate is constant only up to rounding.
-    if trace.shape[1] < _LEAST_DRAWS or np.ptp(trace) <= 1e-5 * np.abs(trace).max():
+    if trace.shape[1] < LEAST_DRAWS or np.ptp(trace) <= 1e-5 * np.abs(trace).max():
         return np.nan, np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
         r_hat = array_stats.rhat(trace) if len(trace) > 1 else np.nan
@@ -130,15 +120,15 @@ def _mixing(trace: np.ndarray) -> tuple[float, float]:
 
 
 def judge(
-    traces: dict[str, np.ndarray], draws: Draws, names: Any, acceptance: pd.Series
+    traces: dict[str, np.ndarray], estimates: Inclusion, names: Any, acceptance: pd.Series
 ) -> Diagnosis:
-    """Judge draws; `traces` are (chain, draw) arrays, and `names` label the draws' covariates."""
+    """Judge draws; `traces` are (chain, draw) arrays, and `names` label the covariates."""
     quantities = pd.DataFrame(
         map(_mixing, traces.values()), index=list(traces), columns=["r_hat", "ess_bulk"]
     )
-    error, spread = inclusion_errors(draws)
+    (mean, error, spread), (n_chains, length) = estimates, traces["risk"].shape
     inclusion = pd.DataFrame(
-        {"inclusion": draws.inclusion, "mcse": error, "spread": spread},
+        {"inclusion": mean, "mcse": error, "spread": spread},
         index=pd.Index(names, name="covariate"),
     ).sort_values("inclusion", ascending=False, kind="stable")
 
@@ -164,8 +154,8 @@ def judge(
             problems.append(complaint.format(need.idxmax(), figures[need.idxmax()]))
         shortfall = float(np.fmax(shortfall, need.max()))
 
-    if draws.n_chains < 2 or len(draws) < _LEAST_DRAWS * draws.n_chains:
-        problems.insert(0, f"A verdict needs at least 2 chains of {_LEAST_DRAWS} draws.")
+    if n_chains < 2 or length < LEAST_DRAWS:
+        problems.insert(0, f"A verdict needs at least 2 chains of {LEAST_DRAWS} draws.")
         advice = "Fit again with draws='auto' and chains=4."
     elif inclusion["spread"].max() > 0.5 or r_hat.max() > 1.2:
         advice = (
@@ -196,7 +186,9 @@ def diagnose_run(
         for move in moves
         if (tried := run.stats[f"{move}_tried"].sum())
     }
-    verdict = judge(traces, run.draws, names, pd.Series(acceptance, name="acceptance", dtype=float))
+    verdict = judge(
+        traces, run.inclusion, names, pd.Series(acceptance, name="acceptance", dtype=float)
+    )
     if signal is None:
         return verdict
     if not signal.measured:

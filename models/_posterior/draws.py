@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._support.arrays import ranges
+from .inclusion import Inclusion, Records
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,13 @@ class Draws:
         return csr_array((self.values.astype(np.float64), terms, bounds), shape=shape)
 
     @cached_property
-    def inclusion(self) -> np.ndarray:
+    def frequency(self) -> np.ndarray:
+        """The share of the draws that include each covariate."""
         return np.bincount(self.covariates, minlength=self.start.size - 1) / len(self)
 
-    def batch_inclusion(self, batches: int) -> np.ndarray:
-        """Return inclusion within stretches of each chain, with shape (chain, batch, covariate)."""
-        d, length = self.start.size - 1, len(self) // self.n_chains
-        chain, draw = np.divmod(np.arange(len(self)), length)
-        batch = chain * batches + draw * batches // length
-        cells = np.repeat(batch, self.sizes) * d + self.covariates
-        counts = np.bincount(cells, minlength=self.n_chains * batches * d)
-        lengths = np.bincount(batch).reshape(self.n_chains, batches, 1)
-        return counts.reshape(self.n_chains, batches, d) / lengths
+    def estimate_inclusion(self, conditional: Records | None = None) -> Inclusion:
+        included = Records(self.sizes, self.covariates)
+        return Inclusion.estimate(self.start.size - 1, self.n_chains, included, conditional)
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split an array's first axis, which runs over all draws, into chain and draw."""
@@ -79,9 +75,9 @@ class Draws:
 
     def compact(self) -> tuple["Draws", np.ndarray]:
         """Drop the covariates that no draw includes; also return the positions of the others."""
-        kept = np.flatnonzero(self.inclusion)
+        kept = np.flatnonzero(self.frequency)
         start = np.r_[0, np.cumsum(np.diff(self.start)[kept])]
-        covariates = (np.cumsum(self.inclusion > 0, dtype=np.int32) - 1)[self.covariates]
+        covariates = (np.cumsum(self.frequency > 0, dtype=np.int32) - 1)[self.covariates]
         return Draws(self.n_chains, start, self.sizes, covariates, self.values), kept
 
 
@@ -93,3 +89,4 @@ class Run(NamedTuple):
     scores: np.ndarray  # of the training rows `watched`, along a last axis
     watched: np.ndarray
     stats: dict[str, np.ndarray]
+    inclusion: Inclusion

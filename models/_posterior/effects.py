@@ -10,7 +10,6 @@ import pandas as pd
 from concordant._table import Schema
 
 from .._support.checks import check_count, check_number
-from .diagnosis import inclusion_errors
 from .grids import cell_index, read_cells
 from .posterior import Posterior
 from .units import own_units, read_values
@@ -68,7 +67,7 @@ def are_pairs(posterior: Posterior, names: Iterable[Any]) -> list[bool]:
 def leading(posterior: Posterior, top: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Return the first covariates by inclusion and then importance, and their importance."""
     check_top(top)
-    inclusion = posterior.draws.inclusion
+    inclusion = posterior.run.inclusion.mean
     least = np.sort(inclusion)[-top] if top and top < inclusion.size else 0
     rivals = np.flatnonzero(inclusion >= least)
     importance = np.array([posterior.effect_sizes(j).mean() for j in rivals.tolist()])
@@ -83,9 +82,9 @@ def summary(posterior: Posterior, top: int | None) -> pd.DataFrame:
     absent = absent[: None if top is None else top - shown.size]
     table = np.tile([0.0, 0.0, 0.0, np.nan, np.nan], (shown.size + absent.size, 1))
     if shown.size:
-        error, _ = inclusion_errors(posterior.draws)
+        inclusion, error, _ = posterior.run.inclusion
         shapes = [_shape(posterior, j) for j in shown]
-        figures = posterior.draws.inclusion[shown], error[shown], importance, shapes
+        figures = inclusion[shown], error[shown], importance, shapes
         table[: shown.size] = np.column_stack(figures)
     listed = np.r_[columns[shown], absent]
     frame = pd.DataFrame(

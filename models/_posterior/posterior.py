@@ -92,7 +92,7 @@ class Posterior:
     def inclusion(self) -> pd.Series:
         """Inclusion probabilities of all the table's columns, and of the pairs."""
         inclusion = np.zeros(len(self.all_names))
-        inclusion[self.basis.columns] = self.draws.inclusion
+        inclusion[self.basis.columns] = self.run.inclusion.mean
         index = pd.Index(self.all_names, name="covariate")
         return pd.Series(inclusion, index=index, name="inclusion")
 
@@ -255,9 +255,9 @@ class Posterior:
             },
             coords={**coords, "row": run.watched},
         )
-        ranked = np.argsort(-draws.inclusion, kind="stable")
+        ranked = np.argsort(-run.inclusion.mean, kind="stable")
         # An indicator that never moves says nothing, and ArviZ would warn about each.
-        doubtful = ranked[draws.inclusion[ranked] < 1]
+        doubtful = ranked[draws.frequency[ranked] < 1]
         for name, dim, shown, column in (
             ("importance", "covariate", ranked, self.effect_sizes),
             ("included", "doubtful", doubtful, self._indicators),

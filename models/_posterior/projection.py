@@ -126,6 +126,13 @@ class Projection:
         basis, widths = whole.basis.select(kept), np.diff(whole.basis.start)[kept]
         values = whole.mean[ranges(whole.basis.start[kept], widths)] * factors[kept].repeat(widths)
         draws = Draws(1, basis.start, np.array([kept.size]), np.arange(kept.size), values)
-        run = Run(draws, np.full((1, 1), np.nan), np.zeros((1, 1, 0)), np.zeros(0, np.intp), {})
+        run = Run(
+            draws,
+            np.full((1, 1), np.nan),
+            np.zeros((1, 1, 0)),
+            np.zeros(0, np.intp),
+            {},
+            draws.estimate_inclusion(),
+        )
         reduced = replace(whole, basis=basis, run=run, signal=None, prior=None)
         return PanelPosterior(**reduced.__getstate__())

@@ -21,6 +21,7 @@ from .codec import Unsaved, decode, encode
 from .credible_sets import Correlations
 from .diagnosis import Signal
 from .draws import Draws, Run
+from .inclusion import Inclusion
 from .migrations import migrate
 from .posterior import Posterior, PriorInclusion
 
@@ -67,6 +68,7 @@ def save(saved: Saved, path: PathLike) -> None:
     arrays = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
         "scores": posterior.run.scores,
+        "inclusion": np.array(posterior.run.inclusion),
         "alike_pairs": saved.alike_pairs,
         "prior_inclusion": posterior.prior.probability if posterior.prior else np.zeros(0),
         "correlated": saved.correlations.covariates,
@@ -162,12 +164,15 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
 
     prior = PriorInclusion(arrays["prior_inclusion"], header["forced"])
     stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
+    # Before format 4, inclusion was estimated from the draws alone.
+    stored = arrays.get("inclusion")
+    inclusion = draws.estimate_inclusion() if stored is None else Inclusion(*stored)
     posterior = Posterior(
         schema=schema,
         family=decode(header["scale"]),
         inverse_temperature=decode(header["inverse_temperature"]),
         basis=basis,
-        run=Run(draws, risk, arrays["scores"], np.array(watched), stats),
+        run=Run(draws, risk, arrays["scores"], np.array(watched), stats, inclusion),
         signal=header["signal"] and Signal(*header["signal"]),
         pairs=pairs,
         prior=None if prior.forced is None else prior,

@@ -27,7 +27,7 @@ def alike_pairs(posterior: Posterior, codes: np.ndarray, columns: np.ndarray) ->
 
     `codes` are those rows' levels of the table's `columns`, as in a `Design`.
     """
-    inclusion = posterior.draws.inclusion
+    inclusion = posterior.draws.frequency
     doubtful = np.flatnonzero((inclusion >= _LEAST_INCLUSION) & (inclusion <= 1 - _LEAST_GAIN))
     doubtful = doubtful[np.argsort(-inclusion[doubtful], kind="stable")[:_MOST_CANDIDATES]]
     rows = np.arange(0, codes.shape[1], -(-codes.shape[1] // _MOST_ROWS))
@@ -49,7 +49,7 @@ def substitute_groups(posterior: Posterior, pairs: np.ndarray) -> list[np.ndarra
     first, second = np.searchsorted(candidates, pairs).T
     alike[first, second] = alike[second, first] = True
     included = posterior.draws.included[:, candidates].toarray().T > 0
-    inclusion = posterior.draws.inclusion[candidates]
+    inclusion = posterior.draws.frequency[candidates]
 
     groups, pool = [], np.argsort(-inclusion, kind="stable")
     while pool.size:
@@ -69,7 +69,7 @@ def substitutes(posterior: Posterior, pairs: np.ndarray) -> pd.DataFrame:
         present = draws.included[:, group].sum(axis=1)
         if np.mean(present == 1) >= _LEAST_ALONE:
             names = tuple(posterior.names[j] for j in group)
-            rows.append((names, np.mean(present > 0), draws.inclusion[group[0]]))
+            rows.append((names, np.mean(present > 0), draws.frequency[group[0]]))
     table = pd.DataFrame(rows, columns=["covariates", "probability", "best_alone"])
     table = table.astype({"probability": float, "best_alone": float})
     return table.sort_values("probability", ascending=False, kind="stable", ignore_index=True)

@@ -1,7 +1,7 @@
 """The discordance of a score: the weight of the compared pairs that it puts in the wrong order.
 
 The count is exact. Two plain classes take linear time, a small stratum is quickest pair by pair,
-and anything else takes a sort and a binary indexed tree.
+a middling one likewise on rounded scores, and anything else takes a sort and a binary indexed tree.
 """
 
 import math
@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._support.compile import helper, kernel
+from .few_rows import PADDING, count_by_keys
 from .outcome import Outcome, Response
 from .two_classes import GAVE_UP, count_two_classes
 
-# Comparing all pairs beats sorting up to about this many rows.
-_FEW_ROWS = 24
+# Comparing all pairs beats sorting up to about this many rows: on scores, and on rounded ones.
+_FEW_ROWS, _FEW_KEYS = 24, 750
 # A run this short is left to an insertion sort.
 _SHORT_RUN = 16
 
@@ -25,11 +26,13 @@ class Scratch(NamedTuple):
     places: np.ndarray
     sums: np.ndarray
     scores: np.ndarray
+    keys: np.ndarray
 
 
 @kernel
 def new_scratch(n: int) -> Scratch:
-    return Scratch(np.empty((6, n + 4), dtype=np.uint32), np.empty(4 * n + 4), np.empty(n))
+    places, keys = np.empty((6, n + 4), np.uint32), np.empty(n + PADDING, np.int16)
+    return Scratch(places, np.empty(4 * n + 4), np.empty(n), keys)
 
 
 @helper
@@ -127,11 +130,15 @@ def count(outcome: Outcome, score: np.ndarray, limit: float, scratch: Scratch) -
     score, total = scratch.scores if outcome.rows.size else score, 0.0
     for s in range(outcome.strata.size - 1):
         first, end = outcome.strata[s], outcome.strata[s + 1]
+        found = GAVE_UP
         if end - first <= _FEW_ROWS:
-            total += _count_pair_by_pair(outcome, score, first, end)
-        else:
+            found = _count_pair_by_pair(outcome, score, first, end)
+        elif end - first <= _FEW_KEYS:
+            found = count_by_keys(outcome, score, first, end, scratch.keys)
+        if found == GAVE_UP:
             _sort_rows(score, first, end, scratch.places)
-            total += _count_sorted(outcome, score, first, end, scratch)
+            found = _count_sorted(outcome, score, first, end, scratch)
+        total += found
     return total
 
 

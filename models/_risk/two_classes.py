@@ -16,7 +16,8 @@ GAVE_UP = -1.0
 
 
 @helper(reorder=True)
-def _overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
+def overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
+    """Return the least value of the first array, and the greatest of the second."""
     low, high = positive[0], negative[0]
     for i in range(positive.size):
         low = positive[i] if positive[i] < low else low
@@ -28,7 +29,7 @@ def _overlap(positive: np.ndarray, negative: np.ndarray) -> tuple[float, float]:
 @helper(inline=False)
 def count_two_classes(score: np.ndarray, n_positive: int, limit: float, work: np.ndarray) -> float:
     """Count discordant pairs, or return infinity as soon as they are known to exceed `limit`."""
-    low, high = _overlap(score[:n_positive], score[n_positive:])
+    low, high = overlap(score[:n_positive], score[n_positive:])
     if low > high:
         return 0.0
     n, split, one = np.uint64(score.size), np.uint64(n_positive), np.uint32(1)
