@@ -198,6 +198,15 @@ def additive_score(design: Design, included: np.ndarray, theta: np.ndarray) -> n
     return score
 
 
+@helper(reorder=True)
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """The inner product of `a` and as many values of `b`."""
+    total = 0.0
+    for i in range(a.size):
+        total += a[i] * b[i]
+    return total
+
+
 @helper
 def total_width(start: np.ndarray, covariates: np.ndarray) -> int:
     total = 0
@@ -218,10 +227,7 @@ def term_products(design: Design, covariates: np.ndarray, weights: np.ndarray) -
         for i in range(weights.size):
             by_level[codes[j, i]] += weights[i]
         for t in range(start[j + 1] - start[j]):
-            total = 0.0
-            for level in range(n_levels):
-                total += by_level[level] * table[np.uint64(offset + t * n_levels + level)]
-            products[at] = total
+            products[at] = dot(by_level[:n_levels], table[offset + t * n_levels :])
             at += 1
     return products
 

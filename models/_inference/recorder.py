@@ -8,27 +8,26 @@ import numpy as np
 from .._design.score import total_width
 from .._moves.chain import Chain
 from .._moves.conditional import conditional_inclusion
-from .._moves.slices import move_coefficients, redraw_excluded
+from .._moves.slices import move_coefficients
 from .._moves.state import Target
 from .._support.compile import Box, boxed, kernel
 
 # The scores of this many training rows are kept, for the convergence diagnostics.
 _WATCHED_ROWS = 5
 # Conditional probabilities are computed on a schedule that repeats after this many draws.
-_PERIOD = 12
-# An indicator of less variance is precise enough as it is, and one of more is tried in every draw.
-_VARIANCES = 0.035, 0.22
+_PERIOD = 24
+# They would be computed in every draw for an indicator of this variance.
+_LARGE_VARIANCE = 0.28
 
 
-def conditional_schedule(inclusion: np.ndarray) -> list[np.ndarray]:
+def conditional_schedule(variance: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
     """For each draw of a period, list the covariates whose conditional probabilities to compute.
 
     The variance of one goes with the square of its indicator's, and so does its frequency here.
     """
-    variance = inclusion * (1 - inclusion)
-    doubtful = np.flatnonzero(variance > _VARIANCES[0]).astype(np.int32)
-    times = np.ceil(_PERIOD * np.minimum(variance[doubtful] / _VARIANCES[1], 1) ** 2)
-    return [doubtful[(draw + doubtful) * times % _PERIOD < times] for draw in range(_PERIOD)]
+    chosen = np.flatnonzero(wanted).astype(np.int32)
+    times = np.round(_PERIOD * (variance[chosen] / _LARGE_VARIANCE) ** 2).clip(1, _PERIOD)
+    return [chosen[(draw + chosen) * times % _PERIOD < times] for draw in range(_PERIOD)]
 
 
 @kernel
@@ -56,9 +55,7 @@ class RecordedChain(Chain):
         self.watched = np.unique(np.linspace(0, n - 1, _WATCHED_ROWS).astype(np.intp))
 
     def coefficient_step(self) -> tuple[int, float, float]:
-        stats = move_coefficients(self, self.effort, self.coefficient_rng)
-        redraw_excluded(self.boxed(), boxed(self.coefficient_rng))
-        return stats
+        return move_coefficients(self, self.effort, self.coefficient_rng)
 
     def warm_up(self, length: int) -> None:
         """Also forget the draws so far."""

@@ -9,7 +9,7 @@ from concordant._limits import get_memory_limit, require_memory
 
 from .._moves.adaptation import STATISTICS
 from .._moves.pooling import RoundSummary, pool_adaptations
-from .._posterior.diagnosis import diagnose_run
+from .._posterior.diagnosis import MOST_ERROR, diagnose_run
 from .._posterior.draws import Draws, Run
 from .._posterior.inclusion import Records
 from .._problem.problem import Problem
@@ -26,6 +26,10 @@ _RESTART_R_HAT = 1.1
 # Early estimates of the draws still needed are rough, so a round multiplies the chains' length by
 # only this share of the estimate, within bounds.
 _DAMPING, _GROWTH = 0.7, (1.12, 3)
+
+# An error is near its limit at this share of the variance. That of a rare event is estimated so
+# roughly that the second number is added to its indicator's variance.
+_NEAR, _RARE_VARIANCE = 0.3, 0.03
 
 
 def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
@@ -59,11 +63,22 @@ def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
     pooled = pool_adaptations(chains[0].target, adaptations, summary)
     for chain in chains:
         chain.adaptation = pooled
-    _share_schedule(chains, run.inclusion.mean)
+    plain, worst = run.draws.estimate_inclusion().error, run.inclusion.error.max()
+    _share_schedule(chains, run.inclusion.mean, len(run.draws), plain, max(worst, MOST_ERROR))
 
 
-def _share_schedule(chains: list[RecordedChain], inclusion: np.ndarray) -> None:
-    schedule = conditional_schedule(inclusion)
+def _share_schedule(
+    chains: list[RecordedChain],
+    inclusion: np.ndarray,
+    n_draws: int,
+    error: np.ndarray | float = 0.0,
+    limit: float = MOST_ERROR,
+) -> None:
+    """Ask for conditional probabilities where an indicator's own `error` may come near `limit`."""
+    variance = inclusion * (1 - inclusion)
+    likely = np.maximum(np.square(error), (variance + _RARE_VARIANCE) / n_draws)
+    wanted = (likely > _NEAR * limit**2) & (variance > 0) & ~chains[0].target.forced
+    schedule = conditional_schedule(variance, wanted)
     for chain in chains:
         chain.schedule = schedule
 
@@ -92,8 +107,10 @@ def sample_chains(
             pool.run([partial(chain.warm_up, tune) for chain in chains])
             # A single chain has no verdict to pass. It is run for its scores.
             if tune and len(chains) > 1:
-                so_far = [x.adaptation.inclusion for x in chains if x.adaptation]
-                _share_schedule(chains, np.mean(so_far, axis=0))
+                so_far = [x.adaptation.smoothed_inclusion for x in chains if x.adaptation]
+                _share_schedule(
+                    chains, np.mean(so_far, axis=0), max(len(chains) * draws, _FIRST_DRAWS)
+                )
         pool.run([partial(chain.extend, draws) for chain in chains])
         return _gather(problem, chains)
 

@@ -34,12 +34,11 @@ class Window(NamedTuple):
 SCHEDULE = (
     Window(end=0.02, new_hessian=True, stationary=False),
     Window(end=0.05, new_hessian=False, stationary=False),
-    Window(end=0.10, new_hessian=True, stationary=False),
-    Window(end=0.16, new_hessian=False, stationary=False),
-    Window(end=0.22, new_hessian=False, stationary=False),
+    Window(end=0.10, new_hessian=False, stationary=False),
+    Window(end=0.20, new_hessian=False, stationary=False),
     Window(end=0.30, new_hessian=True, stationary=False),
     Window(end=0.55, new_hessian=True, stationary=True),
-    Window(end=0.85, new_hessian=True, stationary=True),
+    Window(end=0.85, new_hessian=False, stationary=True),
 )
 _LONGEST_WINDOW = np.diff([window.end for window in SCHEDULE]).max()
 # For this share of the warm-up, a surrogate transition that lowers the risk is always accepted.
@@ -59,7 +58,7 @@ _WIDEST_DESIGN = 100_000
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
 _MOST_TERMS, _WIDEST_BLOCK = 600, 64
 # The target acceptance rate of surrogate transitions, and the step size that adapts their length.
-_TARGET_ACCEPTANCE, _LENGTH_GAIN = 0.55, 0.5
+_TARGET_ACCEPTANCE, _LENGTH_GAIN = 0.5, 0.5
 # Transitions of these lengths get this many exact moves each: short ones mean a poor surrogate.
 _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
@@ -114,6 +113,12 @@ class Adaptation:
     @property
     def inclusion(self) -> np.ndarray:
         return self.visits / (self.observed or 1.0)
+
+    @property
+    def smoothed_inclusion(self) -> np.ndarray:
+        """The same, but no less than the births suggest: few draws miss many rare covariates."""
+        share = np.exp(self.proposals.log_birth) * (self.typical_size - self.sure_size)
+        return np.maximum(self.inclusion, np.minimum(share, _LEAST_FREQUENT))
 
     def work(self, target: Target, effort: float) -> Work:
         """Return enough moves to make successive draws nearly independent."""

@@ -199,12 +199,6 @@ def log_prior_ratio(target: Target, state: State, leaving: int, changes: int) ->
     return log_ratio + target.log_size[size] - target.log_size[state.size[0]]
 
 
-@helper
-def _redraw_departed(target: Target, state: State, count: int, rng: np.random.Generator) -> None:
-    for j in state.changed[:count]:
-        draw_slab(state.theta[terms_of(target.design.start, j)], target.df, rng)
-
-
 @kernel
 def jump(
     position: Box, proposals: Proposals, attempts: int, counts: np.ndarray, generator: Box
@@ -227,6 +221,5 @@ def jump(
             log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)
         moved = limit >= 0 and try_blocks(target, state, leaving, changes, limit)
-        _redraw_departed(target, state, leaving * moved, rng)
         counts[move, 0] += 1
         counts[move, 1] += moved

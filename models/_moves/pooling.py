@@ -38,7 +38,7 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
     new.set_proposals(concentration, exchanges, birth + odds / odds.sum(), mean, sd)
     if seen.points:
-        new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1])
+        new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1]._replace(new_hessian=True))
     if surrogate := new.surrogate:
         # A round's acceptance rate is far more precise than one draw's, so it counts as four.
         new.adapt_walk_length(seen.surrogate_acceptance, weight=4)

@@ -1,4 +1,4 @@
-"""Moves within a model: elliptical slice sampling, rotations of a block, and a change of scale."""
+"""Moves within a model: elliptical slices, rotations and stretches of a block, and a new scale."""
 
 import math
 
@@ -13,15 +13,16 @@ from .state import (
     discordance_limit,
     draw_length,
     list_active,
+    refresh,
     rescale,
     try_blocks,
 )
-from .variates import draw_index, draw_scale, draw_slab, sum_of_squares
+from .variates import draw_index, draw_scale, log_spherical_ratio, sum_of_squares
 
 # A draw makes min(a, b / n) moves of each kind, for these (a, b), since a move's cost grows with n.
-_ROTATIONS, _SLICES = (4, 6000), (4, 500)
-# Excluded blocks are independent of all else, so only this many are redrawn for each draw.
-_MOST_REDRAWN = 200
+_ROTATIONS, _STRETCHES, _SLICES = (4, 6000), (16, 1500), (4, 500)
+# The standard deviation of the log of a stretch.
+_STRETCH = 0.4
 
 
 def move_coefficients(
@@ -31,32 +32,52 @@ def move_coefficients(
 
     Returns the slice moves' evaluations, and the final score's discordance and standard deviation.
     """
-    n, generator = position.state.score.size, boxed(rng)
-    rotations, slices = (effort * min(most, rows / n) for most, rows in (_ROTATIONS, _SLICES))
-    _redraw_length(position.boxed(fresh=False), generator)
-    position.stale = True
-    return rotate_and_slice(position.boxed(), math.ceil(rotations), float(slices), generator)
+    n = position.state.score.size
+    plan = [effort * min(most, rows / n) for most, rows in (_ROTATIONS, _STRETCHES, _SLICES)]
+    found = move_blocks(position.boxed(fresh=False), math.ceil(plan[0]), *plan[1:], boxed(rng))
+    position.stale = False
+    return found
 
 
-@kernel
-def _redraw_length(position: Box, generator: Box) -> None:
-    target, state = position.value
-    list_active(state)
-    rescale(target, state, draw_length(target, state, 1.0, generator.value))
+@helper(inline=False)
+def _pick_block(target: Target, state: State, rng: np.random.Generator) -> tuple[float, float]:
+    """Put in `changed` a block that is picked in proportion to its squared length.
+
+    Returns that square, and the sum of all of them.
+    """
+    total, square, ceiling = 0.0, 0.0, 0.0
+    for j in state.active[: state.size[0]]:
+        own = sum_of_squares(state.theta[terms_of(target.design.start, j)])
+        total += own
+        # Reservoir sampling, with a random number only when the pick changes.
+        if total >= ceiling:
+            state.changed[0], square, ceiling = j, own, total / rng.random()
+    return square, total
 
 
 @helper
-def _propose_rotation(target: Target, state: State, rng: np.random.Generator) -> int:
-    """Rotate one block, picked in proportion to its squared length; return its covariate.
+def _propose_stretch(target: Target, state: State, rng: np.random.Generator) -> float:
+    """Change the length of one block, and return the log ratio of all but the risk.
+
+    A strong covariate can leave the model only after its effect has shrunk.
+    """
+    square, total = _pick_block(target, state, rng)
+    block = state.theta[terms_of(target.design.start, state.changed[0])]
+    factor = math.exp(_STRETCH * rng.standard_normal())
+    for t in range(block.size):
+        state.proposed[0, t] = factor * block[t]
+    new = square * factor**2
+    log_ratio = (block.size + 2) * math.log(factor) - math.log((total + new - square) / total)
+    return log_ratio + log_spherical_ratio(new, square, block.size, target.df)
+
+
+@helper
+def _propose_rotation(target: Target, state: State, rng: np.random.Generator) -> float:
+    """Rotate one block, and return the log ratio of all but the risk, which is zero.
 
     When one covariate dominates, only this move changes the shape of its effect quickly.
     """
-    total, j, square = 0.0, state.active[0], 0.0
-    for candidate in state.active[: state.size[0]]:
-        own = sum_of_squares(state.theta[terms_of(target.design.start, candidate)])
-        total += own
-        if rng.random() * total < own:
-            j, square = candidate, own
+    square, j = _pick_block(target, state, rng)[0], state.changed[0]
     block = state.theta[terms_of(target.design.start, j)]
     proposal = state.proposed[0, : block.size]
     # The best step size is unknown, so it is drawn from a log-uniform range.
@@ -66,7 +87,7 @@ def _propose_rotation(target: Target, state: State, rng: np.random.Generator) ->
     factor = math.sqrt(square / sum_of_squares(proposal)) if square else 0.0
     for t in range(block.size):
         proposal[t] *= factor
-    return j
+    return 0.0
 
 
 @helper
@@ -79,18 +100,24 @@ def _standard_deviation(score: np.ndarray) -> float:
 
 
 @kernel
-def rotate_and_slice(
-    position: Box, rotations: int, slices: float, generator: Box
+def move_blocks(
+    position: Box, rotations: int, stretches: float, slices: float, generator: Box
 ) -> tuple[int, float, float]:
-    """Make rotations, and then elliptical slice moves (Murray, Adams and MacKay, 2010).
+    """Redraw the scale; rotate, stretch, and make elliptical slice moves (Murray et al., 2010).
 
     A slice move updates a random included block. It needs no tuning and is never rejected.
     """
     (target, state), rng = position.value, generator.value
+    list_active(state)
+    rescale(target, state, draw_length(target, state, 1.0, rng))
+    refresh(target, state)
     proposed, evaluations = state.proposed, 0
-    for _ in range(rotations if state.size[0] else 0):
-        state.changed[0] = _propose_rotation(target, state, rng)
-        try_blocks(target, state, 0, 1, discordance_limit(target, state, 0.0, rng))
+    for k in range(rotations + int(stretches + rng.random()) if state.size[0] else 0):
+        if k < rotations:
+            log_ratio = _propose_rotation(target, state, rng)
+        else:
+            log_ratio = _propose_stretch(target, state, rng)
+        try_blocks(target, state, 0, 1, discordance_limit(target, state, log_ratio, rng))
     for _ in range(int(slices + rng.random()) if state.size[0] else 0):
         j = state.changed[0] = state.active[draw_index(rng, state.size[0])]
         block = state.theta[terms_of(target.design.start, j)]
@@ -110,15 +137,3 @@ def rotate_and_slice(
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()
     return evaluations, state.discordant[0], _standard_deviation(state.score)
-
-
-@kernel
-def redraw_excluded(position: Box, generator: Box) -> None:
-    """Draw from the prior the excluded blocks in a random run of covariates."""
-    (target, state), rng = position.value, generator.value
-    d = state.included.size
-    first = draw_index(rng, d)
-    for place in range(first, first + min(_MOST_REDRAWN, d)):
-        j = place - d * (place >= d)
-        if not state.included[j]:
-            draw_slab(state.theta[terms_of(target.design.start, j)], target.df, rng)

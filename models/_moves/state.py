@@ -1,7 +1,8 @@
 """The posterior as plain arrays, the state of a chain, and the Metropolis-Hastings test.
 
 A block is the coefficients of one covariate. A move writes new blocks into `State.proposed` and
-calls `try_blocks`, or writes a new score into `State.trial` and calls `accept`.
+calls `try_blocks`, or writes a new score into `State.trial` and calls `accept`. No move depends on
+an excluded block, which keeps whatever values it had.
 """
 
 import math
@@ -134,7 +135,12 @@ def list_active(state: State) -> None:
 
 @kernel
 def _refresh(position: Box) -> None:
-    target, state = position.value
+    refresh(*position.value)
+
+
+@helper(inline=False)
+def refresh(target: Target, state: State) -> None:
+    """Compute the score and its discordance from the coefficients."""
     list_active(state)
     write_score(state.score, target.design, state.included, state.theta, state.pending)
     finite = True
@@ -181,8 +187,7 @@ def accept(target: Target, state: State, limit: float) -> bool:
 def try_blocks(target: Target, state: State, leaving: int, changes: int, limit: float) -> bool:
     """Change the first `changes` covariates of `state.changed`, if that keeps within `limit`.
 
-    The first `leaving` of them go, and the caller must redraw their coefficients. The others are
-    included with their proposed blocks.
+    The first `leaving` of them go. The others are included with their proposed blocks.
     """
     start, active, slot, size = target.design.start, state.active, state.slot, state.size
     for i in range(changes):

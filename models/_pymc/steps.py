@@ -15,13 +15,16 @@ from pytensor.graph.traversal import ancestors
 
 from .._moves.adaptation import STATISTICS, Adaptation
 from .._moves.chain import Chain
-from .._moves.slices import redraw_excluded
+from .._moves.prior_draws import draw_blocks
+from .._support.arrays import ranges
 from .._support.checks import check_number
-from .._support.compile import boxed
 from .model import Parts, parts_of
 
 type Point = dict[str, np.ndarray]
 
+# Excluded blocks are independent of all else, so only about this many are redrawn in each step,
+# beside those that the step has touched.
+_MOST_REDRAWN = 100
 _STOCK = (
     "Sample it with stock steps, which follow any model: pm.sample(step=[pm.BinaryGibbsMetropolis("
     "[model[{included!r}]]), pm.Metropolis([model[{coefficient!r}]])])."
@@ -115,7 +118,20 @@ class _RankingStep(BlockedStep):
         chain.rng, chain.effort = self.rng, self.effort
         chain.place(point[included], point[theta])
         stats = dict(zip(self.stats_dtypes_shapes, self._advance(chain), strict=True))
+        self._redraw_excluded(point[included], point[theta])
         return {**point, included: chain.included.copy(), theta: chain.theta.copy()}, [stats]
+
+    def _redraw_excluded(self, included: np.ndarray, theta: np.ndarray) -> None:
+        """Give excluded blocks their prior, which the moves neglect, given where the step began."""
+        chain, rng = self._chain, self.rng.spawn(1)[0]
+        start, d = chain.target.design.start, included.size
+        redrawn = included > 0
+        redrawn[np.searchsorted(start, np.flatnonzero(chain.theta != theta), "right") - 1] = True
+        redrawn[(rng.integers(d) + np.arange(min(d, _MOST_REDRAWN))) % d] = True
+        blocks = np.flatnonzero(redrawn & (chain.included == 0))
+        widths = start[blocks + 1] - start[blocks]
+        fresh = draw_blocks(rng, blocks.repeat(widths), chain.target.df)
+        chain.theta[ranges(start[blocks], widths)] = fresh
 
 
 @dataclass_state
@@ -199,8 +215,8 @@ class CoefficientSliceState(StepMethodState):
 class CoefficientSlice(_RankingStep):
     """Move the coefficients within the current model; nothing needs tuning.
 
-    Each draw redraws their common scale, rotates the largest blocks, makes elliptical slice moves
-    on a few, and redraws excluded blocks from the prior.
+    Each draw redraws their common scale, rotates and stretches the largest blocks, makes elliptical
+    slice moves on a few, and redraws excluded blocks from the prior.
 
     Parameters
     ----------
@@ -224,9 +240,7 @@ class CoefficientSlice(_RankingStep):
     }
 
     def _advance(self, chain: Chain) -> Sequence[float]:
-        stats = chain.coefficient_step()
-        redraw_excluded(chain.boxed(), boxed(self.rng))
-        return stats
+        return chain.coefficient_step()
 
 
 def ranking_steps(model: pm.Model | None = None, *, effort: float = 1.0) -> CompoundStep:

@@ -14,7 +14,7 @@ import math
 
 import numpy as np
 
-from ..._design.score import flush, queue_change, terms_of
+from ..._design.score import dot, flush, queue_change, terms_of
 from ..._support.compile import Box, helper, kernel
 from ..state import (
     State,
@@ -26,23 +26,15 @@ from ..state import (
     list_active,
     rescale,
 )
-from ..variates import GOLDEN_STEP, draw_slab
+from ..variates import GOLDEN_STEP
 from .walk import Surrogate, Walk, move_entry, new_walk, run_walk
-
-
-@helper(reorder=True)
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for i in range(a.size):
-        total += a[i] * b[i]
-    return total
 
 
 @helper
 def _surrogate_energy(surrogate: Surrogate, walk: Walk) -> float:
     """The surrogate's value for lambda * L_n, up to a constant."""
-    energy = -(_dot(walk.u, walk.residual) + _dot(walk.u, surrogate.linear)) / 2
-    return energy - ((_dot(surrogate.normal, walk.u) - 1) / surrogate.plane_sd) ** 2 / 2
+    energy = -(dot(walk.u, walk.residual) + dot(walk.u, surrogate.linear)) / 2
+    return energy - ((dot(surrogate.normal, walk.u) - 1) / surrogate.plane_sd) ** 2 / 2
 
 
 @kernel
@@ -69,14 +61,14 @@ def surrogate_transition(
 
     # Until the end, the true coefficients are `factor` times the chain's.
     accepted, tau, factor, uniform = 0, 1.0, 1.0, rng.random()
-    if not _dot(normal, u) > 0:
+    if not dot(normal, u) > 0:
         return 0
     for _ in range(attempts):
         factor = draw_length(target, state, factor, rng)
         height = 0.0
         while height <= 0:
             height = 1 + plane_sd * rng.standard_normal()
-        stretch = height / _dot(normal, u)
+        stretch = height / dot(normal, u)
         tau *= stretch
         for i in range(u.size):
             u[i] = old_u[i] = u[i] * stretch
@@ -87,7 +79,7 @@ def surrogate_transition(
         run_walk(target, surrogate, walk, state.size[0], tau / factor, uniform, moves, rng)
         uniform = (uniform + moves * GOLDEN_STEP) % 1
 
-        new_height, moved = _dot(normal, u), False
+        new_height, moved = dot(normal, u), False
         if new_height > 0:
             # The auxiliary scale's density has the height as a factor.
             log_ratio = _surrogate_energy(surrogate, walk) - before + math.log(new_height / height)
@@ -159,10 +151,8 @@ def _commit(
             if walk.included[a]:
                 new = state.proposed[0, : block.size]
                 _read_block(surrogate, walk, a, tau, new)
-                # A walk moves the absolute values of folded coefficients, and leaves their signs.
+                # A walk moves the absolute values of folded coefficients, whose signs are random.
                 for t in range(target.design.folded[j]):
-                    new[t] = new[t] if block[t] >= 0 else -new[t]
+                    new[t] = new[t] if rng.random() < 0.5 else -new[t]
                 copy_into(block, new)
-            else:
-                draw_slab(block, target.df, rng)
     list_active(state)

@@ -84,7 +84,7 @@ def _factorise(walk: Walk, precision: np.ndarray, owner: np.ndarray, count: int)
         diagonal = row[entries[r]] + 1 / walk.variance[owner[entries[r]]]
         for c in range(r):
             below = row[entries[c]]
-            for i in range(c):
+            for i in range(np.uint64(c)):
                 below -= factor[r, i] * factor[c, i]
             below *= factor[c, c]
             factor[r, c] = below
