@@ -161,8 +161,7 @@ def consensus_parts(data: Path | None, quick: bool) -> pd.DataFrame:
     }
 
     def mse(fold: Fold) -> float:
-        with mock.patch.object(StackedCobra, "_calibrate"):  # no interval is asked for
-            return squared_error(StackedCobra(), fold)
+        return squared_error(StackedCobra(), fold)
 
     def intervals(fold: Fold) -> float:
         ends = StackedCobra().fit(*fold[:3]).predict_interval(*fold[3:5])

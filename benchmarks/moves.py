@@ -42,15 +42,18 @@ SPECIAL = {
 def _switches() -> dict[str, tuple[Any, str, Any]]:
     """For each thing that can be left out: a module, one of its names, and a value that does so."""
     attempts = {
-        name: (adaptation, "_SHARES", adaptation._SHARES * (np.array(jumps.ATTEMPTS) != name))
-        for name in jumps.ATTEMPTS[1:]
+        name: (adaptation, "_SHARES", adaptation._SHARES * (np.array(jumps.ATTEMPTS[:3]) != name))
+        for name in jumps.ATTEMPTS[1:3]
     }
     return attempts | {
+        "joint update": (adaptation, "_JOINT_UPDATES", 0.0),
         "correlated partners": (exchanges, "_UNCORRELATED", 1e6),
         "several births at once": (jumps, "MOST_CHANGED", 1),
         "informed births": (adaptation, "conditional_proposal", lambda *_: None),
         "slice": (slices, "_SLICES", (0, 0)),
         "rotation": (slices, "_ROTATIONS", (0, 0)),
+        "stretch": (slices, "_STRETCHES", (0, 0)),
+        "conditional probabilities": (rounds, "_share_schedule", lambda *_: None),
         "surrogate transition": (adaptation.Adaptation, "_surrogate_terms", lambda *_: 0),
         "its collinear neighbours": (fit, "_NEIGHBOURS", ((0, 1), (0, 1))),
         "its greedy burn-in": (adaptation, "_GREEDY_UNTIL", 0.0),

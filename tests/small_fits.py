@@ -50,14 +50,15 @@ def indicators(ranker, names):
     for j, (name, share) in enumerate(inclusion.items()):
         if 0 < share < 1:
             included[:, j] = exact["included"].sel(doubtful=name).values.ravel()
-    np.testing.assert_allclose(included.mean(axis=0), inclusion)
     return included
 
 
 def estimates(ranker):
     """Return a ranker's inclusion probabilities and mean risk, with their Monte Carlo errors."""
     included, risk = indicators(ranker, ranker.inclusion_.index), ranker.idata_["exact"]["risk"]
-    return chain_mean(included), chain_mean(risk.values.ravel())
+    # The error of the indicators' mean is a bound on that of the reported estimate.
+    inclusion = chain_mean(included)._replace(value=ranker.inclusion_.to_numpy())
+    return inclusion, chain_mean(risk.values.ravel())
 
 
 @cache

@@ -65,7 +65,7 @@ def warned(batch, columns=(0, 1, 2)):
     (values, schema), columns = read_table(cases(40, 0)), np.array(columns, dtype=int)
     known = values.min(axis=0)[columns], values.max(axis=0)[columns]
     names = np.array(schema.names)[columns]
-    return messages(warn_if_outside, schema.read(batch), *known, names, columns=columns)
+    return messages(warn_if_outside, schema.read(batch, columns), *known, names)
 
 
 def test_other_units_and_spellings_get_one_warning_that_names_the_columns():

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from concordant._cautions import warn_if_misaligned
 from concordant._fitting import atomic_fit
@@ -160,9 +161,7 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
         DataFrame
             The columns `lower` and `upper`, with the index of `X`.
         """
-        ends = self._predict_in_blocks(
-            X, partial(Combiner.predict_quantiles, quantiles=interval_levels(coverage))
-        )
+        ends = self._quantiles(X, interval_levels(coverage))
         return pd.DataFrame(ends, row_index(X), ["lower", "upper"])
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> pd.DataFrame:
@@ -185,8 +184,16 @@ class ConsensusRegressor(RegressorMixin, _Consensus):
             A column for each level, with the index of `X`.
         """
         levels = read_levels(quantiles)
-        found = self._predict_in_blocks(X, partial(Combiner.predict_quantiles, quantiles=levels))
-        return pd.DataFrame(found, row_index(X), pd.Index(levels, name="quantile"))
+        return pd.DataFrame(
+            self._quantiles(X, levels), row_index(X), pd.Index(levels, name="quantile")
+        )
+
+    def _quantiles(self, X: Any, levels: np.ndarray) -> np.ndarray:
+        check_is_fitted(self)
+        # This calibrates them once, and not in each worker.
+        self.combiner_._calibration.intervals.check(levels)
+        method = partial(Combiner.predict_quantiles, quantiles=levels)
+        return self._predict_in_blocks(X, method, stacklevel=4)
 
 
 class ConsensusClassifier(ClassifierMixin, _Consensus):

@@ -1,7 +1,9 @@
 """The public interface of every rule."""
 
 from abc import ABC, abstractmethod
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -62,6 +64,21 @@ class Votes:
     contributions: np.ndarray
     baseline: float | np.ndarray
     effective_neighbours: float
+
+
+@dataclass(eq=False)
+class _Calibration:
+    """A fitted rule, some of its training rows, and their inputs."""
+
+    rule: "Combiner"
+    rows: np.ndarray
+    inputs: np.ndarray
+
+    @cached_property
+    def intervals(self) -> Intervals:
+        data, consensus = self.rule._data, self.rule._cross_predict(self.rows)[:, 0]
+        known = ScaleInputs(self.inputs, data.predictions[self.rows], consensus)
+        return Intervals(known, data, self.rows)
 
 
 class Combiner(BaseEstimator, ABC):
@@ -149,8 +166,12 @@ class Combiner(BaseEstimator, ABC):
             data, data.subsample(self._tuning_pairs, self._tuning_rows)
         )
         self.__dict__.update(fitted)
+        # Calibrating intervals takes several times as long as the rest, so it waits for a request.
+        # The copy keeps the parameters as they are now.
+        vars(self).pop("_calibration", None)
         if self.classes_ is None:
-            self._calibrate(arrays[0])
+            rows = data.subsample(at_least=_CALIBRATION_ROWS)
+            self._calibration = _Calibration(copy(self), rows, arrays[0][rows])
         return self
 
     def predict(self, X: Any, predictions: Any) -> np.ndarray:
@@ -250,7 +271,9 @@ class Combiner(BaseEstimator, ABC):
         levels = read_levels(quantiles)
         inputs, predictions = self._encoding.read(X, predictions)
         consensus = self._predictor.predict(self._data.embedding(inputs, predictions))[:, 0]
-        return self._intervals.quantiles(ScaleInputs(inputs, predictions, consensus), levels)
+        return self._calibration.intervals.quantiles(
+            ScaleInputs(inputs, predictions, consensus), levels
+        )
 
     def explain(self, X: Any, predictions: Any) -> Votes:
         """Return the training rows that vote on one query, and their weights.
@@ -337,11 +360,6 @@ class Combiner(BaseEstimator, ABC):
         for tuned_on, scored in zip(tuning, data.split(rows)[::-1], strict=True):
             predicted[scored] = self._tune(data, tuned_on)[0].predict(data.take(scored), scored)
         return predicted[rows]
-
-    def _calibrate(self, inputs: np.ndarray) -> None:
-        data, rows = self._data, self._data.subsample(at_least=_CALIBRATION_ROWS)
-        known = ScaleInputs(inputs[rows], data.predictions[rows], self._cross_predict(rows)[:, 0])
-        self._intervals = Intervals(known, data, rows)
 
     def _beats_chance(self) -> bool:
         """Test the null hypothesis that neither a base estimator nor the consensus predicts y.

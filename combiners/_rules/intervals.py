@@ -92,8 +92,8 @@ class Intervals:
         noisy = np.sort(noisy) if len(noisy) >= _FEWEST_NOISY else order
         self._calibrate((residuals / scales)[noisy], weights[noisy], clusters[noisy])
 
-    def quantiles(self, rows: ScaleInputs, levels: np.ndarray) -> np.ndarray:
-        """Return each row's quantiles, shape (n_rows, n_levels)."""
+    def check(self, levels: np.ndarray) -> None:
+        """Refuse tails that are too small for the effective sample size."""
         tail = min(levels.min(), 1 - levels.max())
         if tail * (self.size + 1) < 1 - 1e-9:
             n_rows, size = len(self.errors), int(self.size + 1e-6)
@@ -104,6 +104,10 @@ class Intervals:
                 f"are independent, but this fit's {n_rows} rows{within} have an effective size of "
                 f"{size}. Ask for a coverage of at most {most:g}, or for quantiles nearer to 0.5."
             )
+
+    def quantiles(self, rows: ScaleInputs, levels: np.ndarray) -> np.ndarray:
+        """Return each row's quantiles, shape (n_rows, n_levels)."""
+        self.check(levels)
         points = self._points(rows)
         scales = np.exp(_terms(points) @ self.coefficients) * self._factors(points)
         errors = np.interp(levels, self.positions, self.errors)

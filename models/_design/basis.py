@@ -15,6 +15,8 @@ from .._support.arrays import ranges
 from .dictionaries import Functions, apply_functions
 
 _CELLS_AT_ONCE = 2**18
+# The cells that are interpolated at one time, so that they and their knots stay in the cache.
+_TILE_CELLS = 2**15
 
 
 @dataclass(frozen=True)
@@ -93,13 +95,21 @@ class Basis:
 
     def terms(self, values: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Return the terms, a row a case, given one column of `values` for each covariate."""
-        level, share, known = self._locate(values)
-        if self.start[-1] > len(self):
-            owner = np.repeat(np.arange(len(self)), np.diff(self.start))
-            level, share, known = (x.take(owner, axis=1) for x in (level, share, known))
-        level += self._table_start
-        low = self.table.take(level).astype(np.float64, copy=False)
-        terms = known * (low + share * (self.table.take(level + (share > 0)) - low) - self.centre)
+        terms = np.empty((len(values), self.start[-1]))
+        step = max(_TILE_CELLS // max(len(values), 1), 64)
+        for first in range(0, len(self), step):
+            part = slice(first, min(first + step, len(self)))
+            own = slice(self.start[part.start], self.start[part.stop])
+            level, share, known = self._locate(values[:, part], part)
+            if ((widths := np.diff(self.start[first : part.stop + 1])) != 1).any():
+                owner = np.repeat(np.arange(widths.size), widths)
+                level, share, known = (x.take(owner, axis=1) for x in (level, share, known))
+            level += self._table_start[own]
+            low = self.table.take(level).astype(np.float64, copy=False)
+            share *= self.table[1:].take(level, mode="clip") - low
+            share += low
+            share -= self.centre[own]
+            np.multiply(share, known, out=terms[:, own])
         if self.functions is not None:
             for j in self.computed.tolist():
                 seen, name = ~np.isnan(values[:, j]), names[self.columns[j]]
@@ -142,23 +152,41 @@ class Basis:
         last = self.level_start[1:] - 1
         return self.level_start[:-1], last - np.isnan(self.knots[last])
 
-    def _locate(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each value's level, its share of the way to the next, and whether it is known."""
-        values, (first, last) = np.ascontiguousarray(values), self.extremes
+    @cached_property
+    def _spacing(self) -> np.ndarray:
+        """The distance from each knot to the next of its covariate, or else infinity."""
+        spacing = np.diff(self.knots, append=np.inf)
+        spacing[self.extremes[1]] = np.inf
+        return spacing
+
+    def _locate(self, values: np.ndarray, part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each value's level, its share of the way to the next, and whether it is known.
+
+        `values` has a column for each of the covariates in `part`.
+        """
+        values, (first, last) = np.ascontiguousarray(values), (x[part] for x in self.extremes)
         # Every cell bisects in step, for the last knot that is not above it.
         place, count = np.tile(first, (len(values), 1)), last - first + 1
         while (half := count >> 1).any():
-            place += half * (self.knots.take(place + half) <= values)
+            if half.min() == (step := half.max()):
+                place += step * (self.knots[step:].take(place, mode="clip") <= values)
+            else:
+                place += half * (self.knots.take(place + half, mode="clip") <= values)
             count -= half
         below, gap = self.knots.take(place), np.isnan(values)
-        between = (values > below) & (place < last)
-        span = self.knots.take(place + between) - below
-        share = np.divide(values - below, span, out=np.zeros(values.shape), where=between)
-        n_levels = self.layout[:, 1]
-        known = np.where(gap, n_levels > last - first + 1, ~self.categorical | (values == below))
-        if self.graded.any():
-            known &= ~(self.graded & (values < 0))
-        return np.where(gap, n_levels - 1, place - first), share, known
+        with np.errstate(over="ignore", invalid="ignore"):
+            share = np.fmax((values - below) / self._spacing.take(place), 0)
+        place -= first
+        known = np.ones((1, first.size), dtype=bool)
+        if self.categorical[part].any():
+            known = ~self.categorical[part] | (values == below)
+        if self.graded[part].any():
+            known = known & ~(self.graded[part] & (values < 0))
+        if gap.any():
+            n_levels = self.layout[part, 1]
+            known = np.where(gap, n_levels > last - first + 1, known)
+            place = np.where(gap, n_levels - 1, place)
+        return place, share, known
 
     def _origin(self, j: int) -> np.ndarray:
         """The middle level, from which `table` measures covariate j's terms."""

@@ -31,7 +31,7 @@ class _Stage(NamedTuple):
 def _from_prior(problem: Problem, rng: np.random.Generator) -> Chain:
     law, widths, chain = problem.law, np.diff(problem.design.start), Chain(problem.target, rng)
     chain.place(
-        draw_model(rng, law.size_probability, law.log_weight, law.forced),
+        draw_model.py_func(rng, law.size_probability, law.log_weight, law.forced),
         draw_blocks(rng, np.repeat(np.arange(widths.size), widths), chain.target.df),
     )
     return chain

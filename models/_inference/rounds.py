@@ -19,8 +19,8 @@ from .settings import Settings
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
 _FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
-# How many draws the surrogate is refitted to between rounds.
-_RECENT = 100
+# How many draws the surrogate is refitted to between rounds, and how many joint updates go by.
+_RECENT, _ARCHIVE = 100, 400
 # The R-hat past which a first round is put down to too short a warm-up.
 _RESTART_R_HAT = 1.1
 # Early estimates of the draws still needed are rough, so a round multiplies the chains' length by
@@ -56,6 +56,7 @@ def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
     summary = RoundSummary(
         inclusion=run.inclusion.mean,
         error=run.inclusion.error,
+        coefficients=run.draws.coefficients[run.draws.spread(_ARCHIVE)],
         points=run.draws.points(run.draws.spread(_RECENT)) if tried else [],
         surrogate_acceptance=accepted / max(tried, 1),
     )

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._support.compile import boxed
+from .differences import Archive, make_archive
 from .exchanges import Exchanges, make_exchanges
 from .informed import InformedProposal, conditional_proposal, marginal_proposal, with_moments
 from .jumps import MOVES, Proposals, jump, make_proposals
@@ -51,8 +52,8 @@ _SURROGATE_DRAWS, _PROPOSAL_DRAWS = 45, 10
 # With fewer rows than the first count, the exact risk is about as cheap as its surrogate. Between
 # the two, a surrogate of all covariates is accurate enough only with a row for each term.
 _SURROGATE_ROWS = (200, 1200)
-# Otherwise, from so many rows on, one of the likeliest covariates can have so many terms a row.
-_PARTIAL_SURROGATE_ROWS, _TERMS_A_ROW = 100, 0.6
+# Otherwise, a surrogate of the likeliest covariates can have so many terms a row.
+_TERMS_A_ROW = 0.6
 # A window keeps whole draws, so a design of more terms than this gets no such partial surrogate.
 _WIDEST_DESIGN = 100_000
 # The surrogate is a dense matrix over at most this many terms, from blocks no wider than this.
@@ -62,9 +63,11 @@ _TARGET_ACCEPTANCE, _LENGTH_GAIN = 0.5, 0.5
 # Transitions of these lengths get this many exact moves each: short ones mean a poor surrogate.
 _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
-# The shares of the jumps' ATTEMPTS, when the often included covariates make up none, 45% or all of
-# a typical model.
+# The shares of the jumps' first three ATTEMPTS, when the often included covariates make up none,
+# 45% or all of a typical model.
 _SHARES = np.array([[0.84, 0.12, 0.04], [0.38, 0.31, 0.31], [0.24, 0.41, 0.35]])
+# Joint updates come on top: this many times the others, if their blocks make up a whole model.
+_JOINT_UPDATES = 1.5
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
 # marginal association with the outcome, and the prior.
 _BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
@@ -213,17 +216,30 @@ class Adaptation:
         share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
         sd = np.sqrt(np.minimum(informed.variance, 2.0))
         exchanges = make_exchanges(target.design, inclusion + birth, informed.mean, _MOST_FREQUENT)
-        self.set_proposals(share, exchanges, birth, informed.mean, sd)
+
+        def coefficients(terms: np.ndarray) -> np.ndarray:
+            draws = [target.design.fold(theta)[terms] for _, theta in self.window]
+            return np.reshape(draws, (len(draws), terms.size))
+
+        archive = make_archive(target.design, inclusion, coefficients)
+        self.set_proposals(share, exchanges, archive, birth, informed.mean, sd)
 
     def set_proposals(
-        self, concentration: float, exchanges: Exchanges, *distributions: np.ndarray
+        self,
+        concentration: float,
+        exchanges: Exchanges,
+        archive: Archive,
+        *distributions: np.ndarray,
     ) -> None:
         """`concentration` is the share of a typical model that is in often included covariates."""
         shares = np.array([np.interp(concentration, (0, 0.45, 1), x) for x in _SHARES.T])
+        joint = _JOINT_UPDATES * min(archive.covariates.size / self.typical_size, 1) ** 2
         # The model size has a standard deviation near the root of the number of covariates that
         # come and go. A birth or death changes it by a fraction of that.
         batch = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
-        self.proposals = make_proposals(shares, batch, exchanges, *distributions)
+        self.proposals = make_proposals(
+            np.r_[shares, joint], batch, exchanges, archive, *distributions
+        )
 
     def adapt_walk_length(self, acceptance: float, weight: float = 1.0) -> None:
         """Take a Robbins-Monro step in the log of the length, toward the target acceptance rate."""
@@ -238,7 +254,7 @@ class Adaptation:
         (d, n), terms = target.design.codes.shape, target.design.start[-1]
         most = min(int(_TERMS_A_ROW * n), _MOST_TERMS)
         fits = most >= 2 * self.typical_size * terms / d
-        return most if fits and n >= _PARTIAL_SURROGATE_ROWS and terms <= _WIDEST_DESIGN else 0
+        return most if fits and n >= _SURROGATE_ROWS[0] and terms <= _WIDEST_DESIGN else 0
 
     def refit_surrogate(self, target: Target, inclusion: np.ndarray, window: Window) -> None:
         if window.new_hessian or self.surrogate is None:

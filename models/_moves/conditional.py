@@ -23,7 +23,7 @@ def conditional_inclusion(
     """Write the probability of each of `covariates` into `found`."""
     (target, state), rng = position.value, generator.value
     for k in range(covariates.size):
-        j = state.changed[0] = covariates[k]
+        j = state.changed[0] = np.int64(covariates[k])
         leaving, one = np.int64(state.included[j]), np.int64(1)
         log_ratio = log_prior_ratio(target, state, leaving, one)
         log_ratio += propose_independent(target, state, proposals, leaving, one, rng)

@@ -5,8 +5,7 @@
 - An exchange trades two covariates' indicators and coefficients, so that a correlated covariate can
   replace one with a large effect in a single move.
 - An update, called "nudge" in the sampler statistics, is a random-walk or independence proposal for
-  one included block.
-
+  one included block. So is a joint update of the blocks that are nearly always included.
 """
 
 import math
@@ -16,6 +15,7 @@ import numpy as np
 
 from .._design.score import terms_of
 from .._support.compile import Box, helper, kernel
+from .differences import Archive, propose_difference
 from .exchanges import Exchanges
 from .state import MOST_CHANGED, State, Target, discordance_limit, try_blocks
 from .variates import (
@@ -32,8 +32,8 @@ from .variates import (
 MOVES = ("birth", "death", "exchange", "nudge")
 _BIRTH, _DEATH, _EXCHANGE, _UPDATE, _NOTHING = range(5)
 # The ways to choose a move and its covariates.
-ATTEMPTS = ("birth or death", "nudge", "exchange")
-_RESIZE, _UPDATE_ANY, _EXCHANGE_ANY = range(3)
+ATTEMPTS = ("birth or death", "nudge", "exchange", "joint update")
+_RESIZE, _UPDATE_ANY, _EXCHANGE_ANY, _UPDATE_JOINTLY = range(4)
 # The share of updates that are random-walk steps; the others are independence proposals.
 _RANDOM_WALK_SHARE = 0.6
 
@@ -49,19 +49,21 @@ class Proposals(NamedTuple):
     log_sd: np.ndarray
     batch: int  # the most covariates that come, or go, at once
     exchanges: Exchanges
+    archive: Archive
 
 
 def make_proposals(
     shares: np.ndarray,
     batch: int,
     exchanges: Exchanges,
+    archive: Archive,
     birth: np.ndarray,
     mean: np.ndarray,
     sd: np.ndarray,
 ) -> Proposals:
     picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
     batch = min(batch, MOST_CHANGED)
-    return Proposals(*picks, mean, sd, np.log(sd), batch, exchanges)
+    return Proposals(*picks, mean, sd, np.log(sd), batch, exchanges, archive)
 
 
 @helper
@@ -180,6 +182,8 @@ def _choose(
     """
     if attempt == _RESIZE:
         return _choose_batch(state, proposals, rng)
+    if attempt == _UPDATE_JOINTLY:
+        return _UPDATE, 0, 0, 0.0
     if attempt == _UPDATE_ANY:
         state.changed[0] = state.active[draw_index(rng, state.size[0])]
         return (_UPDATE if state.size[0] else _NOTHING), 0, 1, 0.0
@@ -213,13 +217,15 @@ def jump(
         log_ratio += log_prior_ratio(target, state, leaving, changes)
         if log_ratio == -np.inf:
             continue
-        if move == _EXCHANGE:
+        if attempt == _UPDATE_JOINTLY:
+            changes, log_ratio = propose_difference(target, state, proposals.archive, rng)
+        elif move == _EXCHANGE:
             _propose_exchange(target, state, proposals.exchanges)
         elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
             log_ratio += _propose_random_walk(target, state, proposals, state.changed[0], rng)
         else:
             log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)
-        moved = limit >= 0 and try_blocks(target, state, leaving, changes, limit)
+        moved = changes > 0 and limit >= 0 and try_blocks(target, state, leaving, changes, limit)
         counts[move, 0] += 1
         counts[move, 1] += moved

@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .adaptation import SCHEDULE, Adaptation
+from .differences import make_archive
 from .exchanges import make_exchanges
 from .state import Target
 from .variates import make_categorical
@@ -22,6 +24,7 @@ class RoundSummary(NamedTuple):
 
     inclusion: np.ndarray
     error: np.ndarray  # the Monte Carlo error of each inclusion probability
+    coefficients: csr_array  # of some of the draws, a row each
     points: list[tuple[np.ndarray, np.ndarray]]  # some of the draws, if there is a surrogate
     surrogate_acceptance: float  # in the latest draws
 
@@ -36,7 +39,10 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     priority = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
     concentration = 0.6 / (1 + priority.sum() / _FEW_COVARIATES)
     exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
-    new.set_proposals(concentration, exchanges, birth + odds / odds.sum(), mean, sd)
+    archive = make_archive(
+        target.design, seen.inclusion, lambda x: seen.coefficients[:, x].toarray()
+    )
+    new.set_proposals(concentration, exchanges, archive, birth + odds / odds.sum(), mean, sd)
     if seen.points:
         new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1]._replace(new_hessian=True))
     if surrogate := new.surrogate:

@@ -110,14 +110,15 @@ def move_blocks(
     (target, state), rng = position.value, generator.value
     list_active(state)
     rescale(target, state, draw_length(target, state, 1.0, rng))
-    refresh(target, state)
-    proposed, evaluations = state.proposed, 0
+    refresh(position)
+    # A literal argument would have Numba compile its function once more.
+    proposed, evaluations, none, one = state.proposed, 0, np.int64(0), np.int64(1)
     for k in range(rotations + int(stretches + rng.random()) if state.size[0] else 0):
         if k < rotations:
             log_ratio = _propose_rotation(target, state, rng)
         else:
             log_ratio = _propose_stretch(target, state, rng)
-        try_blocks(target, state, 0, 1, discordance_limit(target, state, log_ratio, rng))
+        try_blocks(target, state, none, one, discordance_limit(target, state, log_ratio, rng))
     for _ in range(int(slices + rng.random()) if state.size[0] else 0):
         j = state.changed[0] = state.active[draw_index(rng, state.size[0])]
         block = state.theta[terms_of(target.design.start, j)]
@@ -132,7 +133,7 @@ def move_blocks(
             for t in range(block.size):
                 proposed[0, t] = block[t] * math.cos(angle) + proposed[1, t] * math.sin(angle)
             evaluations += 1
-            if try_blocks(target, state, 0, 1, limit):
+            if try_blocks(target, state, none, one, limit):
                 break
             low, high = (angle, high) if angle < 0 else (low, angle)
             angle = low + (high - low) * rng.random()

@@ -107,7 +107,7 @@ class Position:
 
     def place(self, included: np.ndarray, theta: np.ndarray) -> None:
         """Go to a point from outside, which is checked."""
-        check_shapes(self.target.design, np.asarray(included), np.asarray(theta))
+        check_shapes.py_func(self.target.design, np.asarray(included), np.asarray(theta))
         self.included[:], self.theta[:], self.stale = included, theta, True
         size, forced = np.count_nonzero(included), self.target.forced
         allowed = ((forced <= self.included) & (self.included <= 1)).all()
@@ -118,7 +118,7 @@ class Position:
     def boxed(self, fresh: bool = True) -> Box:
         """Return the kernels' argument; if `fresh`, with a score that fits the coefficients."""
         if fresh and self.stale:
-            _refresh(self._box)
+            refresh(self._box)
             self.stale = False
         return self._box
 
@@ -134,13 +134,9 @@ def list_active(state: State) -> None:
 
 
 @kernel
-def _refresh(position: Box) -> None:
-    refresh(*position.value)
-
-
-@helper(inline=False)
-def refresh(target: Target, state: State) -> None:
+def refresh(position: Box) -> None:
     """Compute the score and its discordance from the coefficients."""
+    target, state = position.value
     list_active(state)
     write_score(state.score, target.design, state.included, state.theta, state.pending)
     finite = True
@@ -173,9 +169,8 @@ def discordance_limit(
 
 
 @helper
-def accept(target: Target, state: State, limit: float) -> bool:
-    """Make `trial` the chain's score if its discordance is at most `limit`."""
-    found = count(target.outcome, state.trial, limit, state.scratch)
+def accept(state: State, found: float, limit: float) -> bool:
+    """Make `trial` the chain's score if its discordance, `found`, is at most `limit`."""
     if not found <= limit:
         return False
     copy_into(state.score, state.trial)
@@ -196,7 +191,7 @@ def try_blocks(target: Target, state: State, leaving: int, changes: int, limit: 
         old = block[: block.size * state.included[j]]
         new = state.proposed[i, : block.size * (i >= leaving)]
         change_block(state.trial, score, target.design, j, old, new, state.pending)
-    if not accept(target, state, limit):
+    if not accept(state, count(target.outcome, state.trial, limit, state.scratch), limit):
         return False
     for i in range(changes):
         j = state.changed[i]

@@ -27,6 +27,8 @@ _SHOWN = 6
 _PLOTTED = {"row": slice(1), "covariate": slice(2), "doubtful": slice(1)}
 _TIE_BREAK = 1e-12
 _CELLS_AT_ONCE = 2**19
+# A wider model's knots take long to fetch, so it is scored as many rows at a time as this one.
+_WIDEST_BLOCK = 512
 
 
 class PriorInclusion(NamedTuple):
@@ -187,14 +189,19 @@ class Posterior:
         return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
 
     def score(self, values: np.ndarray) -> np.ndarray:
-        return self.weighted_scores(values, [1.0])[0] + self.offset
+        return self.weighted_scores(values, [None])[0] + self.offset
 
     def weighted_scores(self, values: np.ndarray, factors: Sequence[Any]) -> np.ndarray:
-        """Sum the mean effects, multiplied by each of `factors`; the result has a row for each."""
+        """Sum the mean effects, times each of `factors` unless None; each gives a row."""
         # A sum's rounding depends on the layout, which must not differ between one row and many.
-        blocks = self.row_blocks(values, len(self.basis))
+        blocks = self.row_blocks(values, min(len(self.basis), _WIDEST_BLOCK))
         parts = (np.ascontiguousarray(self.contributions(block)) for block in blocks)
-        return np.hstack([[(part * own).sum(axis=1) for own in factors] for part in parts])
+        return np.hstack(
+            [
+                [(part if own is None else part * own).sum(axis=1) for own in factors]
+                for part in parts
+            ]
+        )
 
     def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The chosen draws' scores, a row a draw and a column a case."""

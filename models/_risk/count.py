@@ -38,9 +38,9 @@ def new_scratch(n: int) -> Scratch:
 @helper
 def _count_pair_by_pair(outcome: Outcome, score: np.ndarray, first: int, end: int) -> float:
     level, twice = outcome.level, 0.0
-    for i in range(np.uint64(first), np.uint64(end)):
+    for i in range(np.uint64(first), np.uint64(end - 1)):
         beaten = 0.0
-        for j in range(i, np.uint64(end)):
+        for j in range(i + np.uint64(1), np.uint64(end)):
             wrong = (score[j] > score[i]) + (score[j] >= score[i])
             beaten += outcome.trail[j] * (wrong * (level[j] > level[i]))
         twice += outcome.lead[i] * beaten

@@ -141,7 +141,6 @@ def warn_if_outside(
     high: np.ndarray,
     names: Sequence[str] | np.ndarray,
     *,
-    columns: np.ndarray | None = None,
     importance: np.ndarray | None = None,
     stacklevel: int = 2,
 ) -> None:
@@ -153,24 +152,21 @@ def warn_if_outside(
     ----------
     values : ndarray of shape (n_rows, n_columns)
         The whole batch, from `Schema.read`.
-    low, high : ndarray of shape (n_checked,)
+    low, high : ndarray of shape (n_columns,)
         The least and greatest training value of each column to check. For categories these are
         codes, so that the -1 of an unseen level is below `low`.
-    names : sequence of str, of length n_checked
+    names : sequence of str, of length n_columns
         The names of those columns.
-    columns : ndarray of int, shape (n_checked,), optional
-        Their positions in `values`. By default all its columns are checked.
-    importance : ndarray of shape (n_checked,), optional
+    importance : ndarray of shape (n_columns,), optional
         Their shares of the variance of the effects. By default each of them matters.
     stacklevel : int
         As the caller would pass to `warnings.warn`.
     """
     if len(values) < _FEWEST_VALUES:
         return
-    checked = values if columns is None else values[:, columns]
-    outside = np.count_nonzero((checked < low) | (checked > high), axis=0)
+    outside = np.count_nonzero((values < low) | (values > high), axis=0)
     suspects = np.flatnonzero(2 * outside > _FEWEST_VALUES)
-    present = np.count_nonzero(~np.isnan(checked[:, suspects]), axis=0)
+    present = np.count_nonzero(~np.isnan(values[:, suspects]), axis=0)
     strange = suspects[(present >= _FEWEST_VALUES) & (2 * outside[suspects] > present)]
     if importance is not None:
         strange = worth_naming(strange, importance)

@@ -122,13 +122,12 @@ class Profile:
             {i: finding for i, finding in lost.items() if finding},
             "Such rows do not get that level's effect. Check that it is spelt as at fit.",
         )
-        rest = np.flatnonzero(~named)
+        rest = np.flatnonzero(~named) if named.any() else slice(None)
         warn_if_outside(
-            values,
+            values[:, rest],
             self.low[rest],
             self.high[rest],
             self._names[rest],
-            columns=rest,
             importance=self.importance[rest],
             stacklevel=stacklevel + 1,
         )
@@ -195,6 +194,8 @@ class Profile:
 
 def _is_one_case(values: np.ndarray) -> bool:
     """Tell whether the rows are one case with at most one column varied, as for a what-if curve."""
+    if len(values) > 2 and not _is_one_case(values[[0, -1]]):
+        return False
     equal = values == values[0]
     varied = ~(equal | (np.isnan(values) & np.isnan(values[0]))).all(axis=0)
     return bool(np.count_nonzero(varied) <= 1 and equal.all(axis=0).any())

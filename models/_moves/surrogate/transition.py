@@ -15,6 +15,7 @@ import math
 import numpy as np
 
 from ..._design.score import dot, flush, queue_change, terms_of
+from ..._risk.count import count
 from ..._support.compile import Box, helper, kernel
 from ..state import (
     State,
@@ -87,7 +88,9 @@ def surrogate_transition(
             if greedy:
                 limit = max(limit, state.discordant[0])
             stayed = not _score_end(target, state, surrogate, walk, old_u, tau)
-            moved = stayed or accept(target, state, limit)
+            moved = stayed or accept(
+                state, count(target.outcome, state.trial, limit, state.scratch), limit
+            )
         if moved:
             accepted += 1
             _commit(target, state, surrogate, walk, old_u, tau, rng)

@@ -148,7 +148,7 @@ def _flip(
     rng: np.random.Generator,
 ) -> int:
     """Try to flip member a, moving its included neighbours too; return the new model size."""
-    j, shared, others = surrogate.members[a], 0, size - walk.included[a]
+    j, shared, others = surrogate.members[a], np.int64(0), size - walk.included[a]
     for entry in surrogate.neighbours[a]:
         if entry >= 0 and walk.included[surrogate.owner[entry]]:
             if target.design.folded[surrogate.members[surrogate.owner[entry]]]:
@@ -215,14 +215,14 @@ def _flip_folded(
     if included and stays and rng.random() < 0.5:
         _sweep(surrogate, walk, a, folded, rng)
         return size
-    log_odds, log_ratio = _log_bayes_factor(surrogate, walk, a, 0), 0.0
+    log_odds, log_ratio = _log_bayes_factor(surrogate, walk, a, np.int64(0)), 0.0
     if not (included and stays):
         log_odds += target.log_weight[j] + target.log_size[others + 1] - target.log_size[others]
         log_ratio = (log_odds - math.log(3)) * (1 if stays else -1)
     if included:
-        log_ratio -= _orthant_weight(walk, first, width, folded, False, rng)
+        log_ratio -= _orthant_weight(walk, first, width, folded, not included, rng)
     if stays:
-        log_ratio += _orthant_weight(walk, first, width, folded, True, rng)
+        log_ratio += _orthant_weight(walk, first, width, folded, stays, rng)
     if not log_ratio + rng.standard_exponential() > 0:
         return size
     walk.included[a] = stays

@@ -155,7 +155,9 @@ def test_chains_stuck_in_different_modes_fail_the_verdict():
     covariates = np.repeat([0, 0, 1, 1], 500).astype(np.int32)
     draws = Draws(4, np.arange(3), np.ones(2000, dtype=int), covariates, np.ones(2000))
     risk = generator().normal(size=(4, 500))
-    verdict = judge({"risk": risk}, draws, ["a", "<b>"], pd.Series(dtype=float))
+    verdict = judge(
+        {"risk": risk}, draws.estimate_inclusion(), ["a", "<b>"], pd.Series(dtype=float)
+    )
     assert verdict.quantities.loc["risk", "r_hat"] < 1.01
     assert not verdict.converged
     assert "different places" in verdict.advice
@@ -254,7 +256,9 @@ def test_a_fit_makes_the_draws_of_the_pymc_steps():
         if draw == 30:
             step.stop_tuning()
         point, _ = step.step(point)
-    np.testing.assert_array_equal(point["coefficient"], own.theta)
+    np.testing.assert_array_equal(point["included"], own.included)
+    counted = own.included.repeat(np.diff(own.target.design.start))
+    np.testing.assert_array_equal(point["coefficient"] * counted, own.theta * counted)
 
 
 def test_a_later_round_carries_on_where_the_first_stopped():

@@ -17,6 +17,7 @@ from tolerance import (
     assert_uniform,
     chain_mean,
     quick_and_full,
+    sample_mean,
 )
 from truth import FUNCTIONS, enumerate_posterior, paper_mass, sorted_risk, tiny_problem
 
@@ -25,9 +26,11 @@ from concordant.models import BetaBinomial, Dense, SpikeSlab, ranking_model
 from concordant.models._design.score import additive_score
 from concordant.models._inference import rounds
 from concordant.models._inference.evidence import log_evidence
+from concordant.models._moves.conditional import conditional_inclusion
+from concordant.models._moves.differences import Archive
 from concordant.models._moves.exchanges import make_exchanges
 from concordant.models._moves.jumps import ATTEMPTS, jump, make_proposals
-from concordant.models._moves.slices import move_coefficients, rotate_and_slice
+from concordant.models._moves.slices import move_blocks, move_coefficients
 from concordant.models._moves.state import Position
 from concordant.models._moves.surrogate.fit import fit_surrogate
 from concordant.models._moves.surrogate.transition import surrogate_transition
@@ -165,13 +168,18 @@ def run_move(problem, move, included, steps):
     return chain_mean(indicators[BURN_IN:]), chain_mean(pairs[BURN_IN:])
 
 
-def jumps(*attempts):
-    # Lopsided on purpose: exactness must not depend on the proposals.
+def lopsided_proposals(*attempts):
+    """Exactness must not depend on the proposals."""
     shares, informed = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    design, counts = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).design, np.zeros((4, 2), int)
+    design = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).design
     exchanges = make_exchanges(design, informed, shape[0], 4)
-    proposals = make_proposals(shares, 2, exchanges, informed, *shape)
+    archive = Archive(np.array([3, 1, 0]), np.random.default_rng(0).exponential(0.4, (30, 6)))
+    return make_proposals(shares, 2, exchanges, archive, informed, *shape)
+
+
+def jumps(*attempts):
+    proposals, counts = lopsided_proposals(*attempts), np.zeros((4, 2), int)
     return lambda position, rng: jump(position.boxed(), proposals, 150, counts, boxed(rng))
 
 
@@ -188,9 +196,10 @@ def slices(position, rng):
         # An exchange only rearranges coefficients, so a nudge has to supply new ones.
         (["exchange", "nudge"], (1, 0, 1, 0), lambda m: sum(m) == 2),
         (["nudge"], (1, 0, 1, 1), lambda m: m == (1, 0, 1, 1)),
+        (["joint update"], (1, 0, 0, 1), lambda m: m == (1, 0, 0, 1)),
         ([], (1, 1, 0, 1), lambda m: m == (1, 1, 0, 1)),
     ],
-    ids=["birth or death", "exchange", "nudge", "slice"],
+    ids=["birth or death", "exchange", "nudge", "joint update", "slice"],
 )
 def test_each_move_alone_is_exact_on_the_models_it_reaches(attempts, start, reaches, df, effort):
     move = jumps(*attempts) if attempts else slices
@@ -201,6 +210,50 @@ def test_each_move_alone_is_exact_on_the_models_it_reaches(attempts, start, reac
     inclusion, risk = run_move(problem, move, start, effort.draws(30_000))
     assert_agree(inclusion, truth.inclusion, within=0.02 * effort.slack)
     assert_agree(risk, truth.risk, within=0.002 * effort.slack)
+
+
+@quick_and_full
+@pytest.mark.parametrize("df", [None, 2.0])
+def test_conditional_probabilities_average_to_the_inclusion(df, effort):
+    problem = problem_of(X, Y, FUNCTIONS, SpikeSlab(0.7, weights=WEIGHTS, slab_df=df), 40.0)
+    truth = enumerate_posterior(X, Y, 40.0, weighted_mass, df, draws=effort.draws(150_000))
+    move, proposals, rng = jumps(*ATTEMPTS), lopsided_proposals("nudge"), generator()
+    position, everyone = Position(problem.target), np.arange(4, dtype=np.int32)
+    found = np.empty((BURN_IN + effort.draws(20_000), 4), np.float32)
+    for row in found:
+        move(position, rng)
+        conditional_inclusion(position.boxed(), proposals, everyone, row, boxed(rng))
+    assert_agree(chain_mean(found[BURN_IN:]), truth.inclusion, within=0.015 * effort.slack)
+
+
+@quick_and_full
+def test_reported_inclusion_and_its_error_match_enumeration_over_many_seeds(effort):
+    truth = exact("heavy tails", FULL if effort is FULL else QUICK).inclusion
+    tables = [
+        GibbsRanker(**settings("heavy tails"), draws=60, tune=40, random_state=seed(k))
+        .fit(X, Y)
+        .diagnose()
+        .inclusion.sort_index()
+        for k in range(effort.draws(120))
+    ]
+    found, errors = (np.array([x[name] for x in tables]) for name in ("inclusion", "mcse"))
+    assert_agree(sample_mean(found), truth, within=0.012 * effort.slack**1.5)
+    squares = (found - found.mean(axis=0)) ** 2 / np.mean(errors**2, axis=0)
+    ratio = sample_mean(squares.mean(axis=1) * len(found) / (len(found) - 1))
+    assert_agree(ratio, 1.0, within=0.45 * effort.slack**1.5)
+
+
+@quick_and_full
+@pytest.mark.parametrize("df", [None, 2.0])
+def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df, effort):
+    position = Position(problem_of(X, Y, FUNCTIONS, SpikeSlab(slab_df=df), 0.0).target)
+    position.place([1, 0, 1, 1], np.full(8, 0.5))
+    rng, squares = boxed(generator()), np.empty(effort.draws(40_000))
+    for k in range(squares.size):
+        move_blocks(position.boxed(), 0, 40.0, 0.0, rng)
+        squares[k] = position.theta[:2] @ position.theta[:2]
+    law = stats.f(2, df) if df else stats.expon
+    assert_uniform(law.cdf(squares / 2), within=0.04 * effort.slack)
 
 
 @quick_and_full
@@ -246,8 +299,8 @@ def test_rotations_alone_keep_the_law_of_a_blocks_direction(effort):
     position.place([1, 0, 0, 0], np.full(8, 0.5**0.5))
     found = np.empty((effort.draws(70_000), 2))
     for block in found:
-        rotate_and_slice(position.boxed(), 10, 0.0, rng)
-        block[:] = position.theta[:2]
+        move_blocks(position.boxed(), 10, 0.0, 0.0, rng)
+        block[:] = position.theta[:2] / np.linalg.norm(position.theta[:2])
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     circle = np.c_[np.cos(angles), np.sin(angles)]
     weight = np.exp(-30 * sorted_risk(circle @ [f(X[:, 0]) for f in FUNCTIONS], Y))
@@ -295,7 +348,8 @@ def test_jumps_of_many_covariates_at_once_keep_the_prior(effort):
     shares, informed = np.isin(ATTEMPTS, ["birth or death", "exchange"]) * 1.0, np.linspace(1, 2, d)
     mean = np.full(2 * d, 0.2)
     exchanges = make_exchanges(position.target.design, informed, mean, 50)
-    proposals = make_proposals(shares, 8, exchanges, informed, mean, np.ones(2 * d))
+    archive = Archive(np.zeros(0, int), np.zeros((0, 0)))
+    proposals = make_proposals(shares, 8, exchanges, archive, informed, mean, np.ones(2 * d))
     draws, counts = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((4, 2), int)
     for draw in draws:
         jump(position.boxed(), proposals, 300, counts, boxed(rng))

@@ -31,7 +31,7 @@ def from_draws(models, blocks=(), fdr=0.1, prior=0.01, d=70):
     covariates = included.nonzero()[1]
     draws = Draws(1, np.arange(d + 1), included.sum(axis=1), covariates, np.ones(covariates.size))
     known = {"signal": None, "prior": PriorInclusion(np.full(d, prior), [])}
-    run = fitted._posterior.run._replace(draws=draws)
+    run = fitted._posterior.run._replace(draws=draws, inclusion=draws.estimate_inclusion())
     posterior = replace(fitted._posterior, run=run, **known)
     table = discoveries(posterior, Correlations(np.arange(d), matrix), fdr)
     return table.assign(covariates=[[int(x[1:]) for x in names] for names in table["covariates"]])
