@@ -168,7 +168,7 @@ class Combiner(BaseEstimator, ABC):
         self.__dict__.update(fitted)
         # Calibrating intervals takes several times as long as the rest, so it waits for a request.
         # The copy keeps the parameters as they are now.
-        vars(self).pop("_calibration", None)
+        self.__dict__.pop("_calibration", None)
         if self.classes_ is None:
             rows = data.subsample(at_least=_CALIBRATION_ROWS)
             self._calibration = _Calibration(copy(self), rows, arrays[0][rows])

@@ -89,6 +89,7 @@ class RecordedChain(Chain):
 
     def thin(self, factor: int) -> None:
         """Keep one draw in `factor`, and make each later one of as many times the moves."""
-        for kept in (self.stats, self.covariates, self.values, self.conditional):
+        records: list[list[Any]] = [self.stats, self.covariates, self.values, self.conditional]
+        for kept in records:
             kept[:] = kept[factor - 1 :: factor]
         self.effort *= factor

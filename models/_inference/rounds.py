@@ -25,7 +25,7 @@ _RECENT, _ARCHIVE = 100, 400
 _RESTART_R_HAT = 1.1
 # Early estimates of the draws still needed are rough, so a round multiplies the chains' length by
 # only this share of the estimate, within bounds.
-_DAMPING, _GROWTH = 0.7, (1.12, 3)
+_DAMPING, _GROWTH = 0.8, (1.2, 3)
 
 # An error is near its limit at this share of the variance. That of a rare event is estimated so
 # roughly that the second number is added to its indicator's variance.

@@ -107,7 +107,7 @@ class Position:
 
     def place(self, included: np.ndarray, theta: np.ndarray) -> None:
         """Go to a point from outside, which is checked."""
-        check_shapes.py_func(self.target.design, np.asarray(included), np.asarray(theta))
+        check_shapes(self.target.design, np.asarray(included), np.asarray(theta))
         self.included[:], self.theta[:], self.stale = included, theta, True
         size, forced = np.count_nonzero(included), self.target.forced
         allowed = ((forced <= self.included) & (self.included <= 1)).all()

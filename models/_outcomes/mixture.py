@@ -59,7 +59,7 @@ class Mixture:
         """Tabulate the mean of the outcome, clipped to `bounds`. The curve ends level."""
         knots = np.unique(np.concatenate([model.curve.knots for model in self.models]))
         # The outermost knots lie far beyond the data, so the ends need more points.
-        ends = [np.linspace(*x, _POINTS**2 + 1) for x in (knots[:2], knots[-2:])]
+        ends = [np.linspace(a, b, _POINTS**2 + 1) for a, b in (knots[:2], knots[-2:])]
         grid = np.unique(np.r_[np.linspace(knots[:-1], knots[1:], _POINTS, False).ravel(), *ends])
         grid = grid[np.r_[True, np.diff(grid) > 1e-9 * np.ptp(grid)]]
         mean = np.sum([w * model.mean(grid, bounds) for w, model in self._weighted(grid)], axis=0)

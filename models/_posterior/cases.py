@@ -80,7 +80,7 @@ def explain(
             "lower": bands[:, 0],
             "upper": bands[:, 1],
             "inclusion": np.r_[np.nan, inclusion, np.nan],
-            "if_included": np.r_[np.nan, split[1:-1] / inclusion, np.nan],
+            "if_included": np.r_[np.nan, split[1:-1] / posterior.draws.frequency[shown], np.nan],
         }
     )
 

@@ -78,7 +78,7 @@ def leading(posterior: Posterior, top: int | None) -> tuple[np.ndarray, np.ndarr
 def summary(posterior: Posterior, top: int | None) -> pd.DataFrame:
     shown, importance = leading(posterior, top)
     columns = posterior.basis.columns
-    absent = np.flatnonzero(posterior.inclusion.to_numpy() == 0)
+    absent = np.setdiff1d(np.arange(len(posterior.all_names)), columns)
     absent = absent[: None if top is None else top - shown.size]
     table = np.tile([0.0, 0.0, 0.0, np.nan, np.nan], (shown.size + absent.size, 1))
     if shown.size:

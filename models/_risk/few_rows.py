@@ -42,7 +42,7 @@ def count_by_keys(
             for j in range(np.uint64((end - later + PADDING - 1) & -PADDING)):
                 above = np.int16(above + (keys[at + j] > own))
                 equal = np.int16(equal + (keys[at + j] == own))
-            twice = 2 * above
+            twice = 2 * int(above)
             if equal:
                 twice, comparisons = 0, comparisons + end - later
                 if comparisons > _MOST_COMPARISONS * (end - first):

@@ -1,7 +1,7 @@
 """How the numerical code is compiled.
 
 A `kernel` is called from Python, and cached on disk. A `helper` is compiled into the kernels that
-call it. Python can call only its plain form, `py_func`.
+call it; called from Python, it is the plain function.
 """
 
 import ast
@@ -19,6 +19,7 @@ import numpy as np
 from numba import njit, types
 from numba.core import event
 from numba.experimental import structref
+from numba.extending import register_jitable
 
 # An option that is left unset is inherited from whichever caller compiles first. PyTensor's
 # `fastmath` would then reorder our sums, and rows that should tie would not.
@@ -58,14 +59,10 @@ def helper(function: Any = None, *, inline: bool = True, reorder: bool = False) 
     are never NaN be taken in any order, so that it vectorises.
     """
     # Counting references to the arrays in our records would cost more than the moves do.
-    options = _OPTIONS | {
-        "_nrt": False,
-        "no_cpython_wrapper": True,
-        "forceinline": inline and not reorder,
-    }
+    options = _OPTIONS | {"_nrt": False, "forceinline": inline and not reorder}
     if reorder:
         options["fastmath"] = {"nnan", "nsz", "reassoc", "contract"}
-    register = njit(**options)
+    register = register_jitable(**options)
     return register if function is None else register(function)
 
 

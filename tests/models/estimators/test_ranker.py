@@ -37,6 +37,7 @@ from concordant.models import (
 )
 from concordant.models._inference import recorder, rounds
 from concordant.models._moves.chain import Chain
+from concordant.models._posterior import diagnosis
 from concordant.models._posterior.diagnosis import MOST_ERROR, judge
 from concordant.models._posterior.draws import Draws
 from concordant.models._pymc.model import parts_of
@@ -195,7 +196,13 @@ def test_the_class_that_ranks_high_can_be_chosen_without_fooling_scorers():
     assert cross_val_score(ranker, X, labels, cv=2, scoring="roc_auc").min() > 0.8
 
 
-def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
+@pytest.fixture
+def strict(monkeypatch):
+    """Ask for so small an error that one round is not enough."""
+    monkeypatch.setattr(diagnosis, "MOST_ERROR", 0.003)
+
+
+def test_long_runs_are_thinned_and_keep_their_answer(strict, monkeypatch):
     X, y = sparse_truth(60, 12)
     settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": seed(3)}
     whole, factors, thin = GibbsRanker(**settings).fit(X, y), [], recorder.RecordedChain.thin
@@ -203,7 +210,7 @@ def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
     monkeypatch.setattr(
         recorder.RecordedChain, "thin", lambda *args: (factors.append(args[1]), thin(*args))
     )
-    with pytest.warns(ConvergenceWarning):  # 1,200 draws cannot pin down an even chance.
+    with pytest.warns(ConvergenceWarning):
         thinned = GibbsRanker(budget=8, **settings).fit(X, y)
     assert max(factors) > 1
     assert thinned.idata_.posterior.sizes["draw"] <= 300 < whole.idata_.posterior.sizes["draw"]
@@ -214,7 +221,7 @@ def test_long_runs_are_thinned_and_keep_their_answer(monkeypatch):
     )
 
 
-def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
+def test_running_out_of_memory_late_keeps_the_draws_so_far(strict, monkeypatch):
     extend = recorder.RecordedChain.extend
 
     def failing(self, draws):
@@ -229,7 +236,7 @@ def test_running_out_of_memory_late_keeps_the_draws_so_far(monkeypatch):
     assert ranker.idata_.posterior["risk"].shape == (4, 300)
 
 
-def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(monkeypatch):
+def test_chains_that_are_still_apart_warm_up_again_and_lose_their_first_draws(strict, monkeypatch):
     lengths, warm_up = [], recorder.RecordedChain.warm_up
 
     def recorded(self, length):
@@ -261,9 +268,8 @@ def test_a_fit_makes_the_draws_of_the_pymc_steps():
     np.testing.assert_array_equal(point["coefficient"] * counted, own.theta * counted)
 
 
-def test_a_later_round_carries_on_where_the_first_stopped():
+def test_a_later_round_carries_on_where_the_first_stopped(strict):
     X, y = sparse_truth(60, 12)
-    # Inclusion near one half needs more than the first round, even from independent draws.
     settings = {"prior": BetaBinomial(6, 20), "inverse_temperature": 30, "random_state": seed(3)}
     short, long = (GibbsRanker(draws=x, **settings).fit(X, y) for x in (300, "auto"))
     first, whole = (ranker.idata_.posterior["risk"].to_numpy() for ranker in (short, long))

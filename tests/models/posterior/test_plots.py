@@ -94,7 +94,7 @@ def test_arviz_passes_chains_that_agree_and_plots_their_pairs():
         return ranker.fit(*plain(80, 30)).idata_
 
     def holds(stream):
-        axes = az.plot_rank(fit(stream), thin=True).viz["figure"].item().axes
+        axes = az.plot_rank(fit(stream)).viz["figure"].item().axes
         verdicts = [text.get_text() for ax in axes for text in ax.texts]
         assert len(verdicts) == 6
         return not any(text.startswith("p=0.00") for text in verdicts)

@@ -74,7 +74,7 @@ def test_a_cache_is_keyed_by_every_module_that_its_index_names(monkeypatch):
         return ""
 
     monkeypatch.setattr(compile, "fingerprint", visit)
-    for one in (x for x in kernels if not x.targetoptions.get("no_cpython_wrapper")):
+    for one in kernels:
         texts = {text for _, text, _ in pickletools.genops(pickle.dumps(one.signatures))}
         hashed.clear()
         visit(one.py_func.__module__)
@@ -94,12 +94,12 @@ def test_kernels_work_with_no_writable_cache(monkeypatch):
 def test_compiling_is_announced_once(monkeypatch, caplog):
     monkeypatch.setattr(compile._Notice, "given", False)
     for value in (1, 1.5):
-        numba.njit(sum_of_squares.py_func)(np.array([value]))
+        numba.njit(sum_of_squares)(np.array([value]))
     assert caplog.text.count("is compiling") == 1
 
 
-def test_a_helper_has_a_plain_form():
-    assert sum_of_squares.py_func(np.array([3.0, 4.0])) == 25
+def test_a_helper_can_be_called_from_python():
+    assert sum_of_squares(np.array([3.0, 4.0])) == 25
 
 
 def test_ctrl_c_as_a_kernel_returns_stays_an_interrupt():
