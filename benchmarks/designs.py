@@ -22,7 +22,7 @@ FACTORS: dict[str, tuple] = {
     "signal": (False, True),
     "outcome": ("classes", "grades", "amounts", "times"),
     "ties": (False, True),
-    "groups": (None, None, "patients", "hospitals"),
+    "groups": (None, None, "patients", "sites", "hospitals"),
     "strata": (None, None, "batches", "sets of 12", "pairs", "shared controls"),
     "weights": (False, False, True),
     "copies": (None, None, "bootstrap", "thrice"),
@@ -59,6 +59,10 @@ def simulate(design: pd.Series, n: int, rng: np.random.Generator) -> Study:
         rows["groups"] = patient = rng.integers(n // 3, size=n)
         X = 0.45 * X + 0.9 * rng.standard_normal(X.shape)[patient]
         shift += 1.5 * rng.standard_normal(n)[patient]
+    elif design["groups"] == "sites":
+        rows["groups"] = site = rng.integers(10 + n // 20, size=n)
+        X[:, 2:4] = rng.standard_normal((n, 2))[site]
+        shift += 1.5 * rng.standard_normal(n)[site]
     elif design["groups"] == "hospitals":
         rows["groups"] = rng.integers(5, size=n)
         shift += 0.7 * (rows["groups"] - 2)
@@ -132,7 +136,7 @@ def _information(design: pd.Series, study: Study) -> float:
     """Roughly, the independent rows on the scarcer side of the pairs, with x0 known."""
     known = study.X["x0"].notna() & (study.rows.get("sample_weight", 1) > 0)
     unit = study.X.assign(y=study.target).groupby([*study.X, "y"], dropna=False).ngroup()
-    unit = study.rows["groups"] if design["groups"] == "patients" else unit.to_numpy()
+    unit = study.rows["groups"] if design["groups"] in ("patients", "sites") else unit.to_numpy()
     high, low = _pairs(study)
     used = known.to_numpy()[high] & known.to_numpy()[low]
     if design["groups"] == "hospitals":  # Pairs across five hospitals repeat a few comparisons.

@@ -109,15 +109,22 @@ def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float
         seen, unseen = (np.sum(np.bincount(cluster, x) ** 2) for x in (gradient, at_constant))
         return float(seen + _UNSEEN_ROWS * unseen / np.unique(cluster).size)
 
-    costs = []
+    # Noise may differ from row to row, or be constant within each cluster; the worse case counts.
+    # The second kind leaves the pairs within a cluster as they are.
+    costs, inner = [], response.within(response.cluster)
+    grouped = n < np.unique(response.original).size and inner.outcome.n_pairs > 0
     for scale in np.minimum(_NOISE_SCALES / np.sqrt(size), _LARGEST_NOISE):
-        slopes = smoothed_derivatives(outcome, pilot.score, np.hypot(scale, _BANDWIDTH * n**-0.2))
-        # The mean and the standard deviation of the change in discordance when the noise is added.
-        mean = scale**2 / 2 * max(slopes.curvature.sum(), 0)
-        # Noise may also differ from row to row within a cluster, and the worse case counts.
-        worst = max(variance(slopes.gradient, x) for x in (response.cluster, response.original))
-        sd = scale * np.sqrt(worst + 1e-300)
-        costs.append(largest_sensitivity(mean / sd, bound) / sd)
+        bandwidth = np.hypot(scale, _BANDWIDTH * n**-0.2)
+        slopes = smoothed_derivatives(outcome, pilot.score, bandwidth)
+        overall = between = slopes.curvature.sum()
+        if grouped:
+            own = smoothed_derivatives(inner.outcome, pilot.score[inner.order], bandwidth)
+            between -= (1 + response.extra[0]) * own.curvature.sum()
+        for units, curvature in (response.original, overall), (response.cluster, between):
+            # The mean and the standard deviation of the change in discordance.
+            mean = scale**2 / 2 * max(curvature, 0)
+            sd = scale * np.sqrt(variance(slopes.gradient, units) + 1e-300)
+            costs.append(largest_sensitivity(mean / sd, bound) / sd)
     return _rounded(min(costs) / outcome.risk_per_pair)
 
 

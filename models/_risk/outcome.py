@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 from concordant._clusters import effective_weights
 
 # Pairs within clusters get extra weight if one of these would raise the effective sample size by
-# the first factor. They then get the least that brings it to this share of its maximum.
+# the first factor. They then get twice the least that brings it to this share of its maximum, since
+# the rule for lambda trusts a few clusters less than their variance alone would say.
 _EXTRA_WEIGHTS, _LEAST_GAIN, _ENOUGH = np.r_[0, 2 ** np.arange(-2, 20, 0.25)], 3.0, 0.95
 
 
@@ -128,7 +129,7 @@ class Response:
         sizes = np.array([size(overall + extra * inner) for extra in _EXTRA_WEIGHTS])
         if not sizes.max() > _LEAST_GAIN * sizes[0]:
             return plain
-        extra = _EXTRA_WEIGHTS[np.argmax(sizes >= _ENOUGH * sizes.max())]
+        extra = 2 * _EXTRA_WEIGHTS[np.argmax(sizes >= _ENOUGH * sizes.max())]
         return replace(self, extra=np.full(len(self), extra))
 
     def has_pairs(self, rows: np.ndarray) -> bool:

@@ -76,6 +76,17 @@ def test_hospitals_that_differ_hide_no_effect_and_make_none(n_groups):
     assert_usually(holds, rate=0.05, trials=6)
 
 
+def test_an_effect_within_sites_does_not_let_in_noise_between_them():
+    def holds(stream):
+        rng, site = generator(stream), np.arange(300) % 15
+        X = np.c_[rng.normal(size=(300, 2)), rng.normal(size=(15, 3))[site]]
+        y = X[:, 0] + 2 * rng.normal(size=15)[site] + 0.7 * rng.normal(size=300)
+        inclusion = OrdinalRanker(**SHORT).fit(X, y, groups=site).inclusion_
+        return inclusion["x0"] > 0.9 and inclusion[2:].max() < 0.5
+
+    assert_usually(holds, rate=0.05, trials=8)
+
+
 def test_a_covariate_whose_range_differs_between_groups_keeps_its_slope():
     rng, groups = generator(), np.arange(450) % 3
     X = normal(rng, 450, 3)
