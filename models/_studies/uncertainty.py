@@ -24,7 +24,9 @@ class Jackknife(NamedTuple):
 
     values: np.ndarray  # for each repeat
     influence: np.ndarray  # its squares add up to the variance, if the folds' models were fixed
-    noise: float  # the share of the scores' variance that those models learned by chance
+    # The share of the scores' variance that those models learned by chance. Selection can make the
+    # estimate exceed one, and the error then grows about as its root.
+    noise: float
 
     @classmethod
     def of(cls, response: Response, repeats: Sequence[HeldOut]) -> Self:
@@ -40,7 +42,7 @@ class Jackknife(NamedTuple):
         influence = rest.mean(axis=1, keepdims=True) - rest
         influence = influence.mean(axis=0) * np.sqrt(1 - 1 / influence.shape[1])
         noise = np.mean([_noise_share(response, held.scores) for held in repeats])
-        return cls(values.ravel(), influence, min(float(noise), 1.0))
+        return cls(values.ravel(), influence, float(min(noise, noise**0.5)))
 
     def minus(self, other: Self) -> Self:
         difference = np.array([self.values.mean() - other.values.mean()])
