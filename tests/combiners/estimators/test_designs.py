@@ -1,6 +1,9 @@
 """The consensus is right on blank rows, copies, groups and weights, or says why it cannot be."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -9,7 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from tolerance import Z, assert_usually
 
 from concordant import ConsensusClassifier, ConsensusFeatures, ConsensusRegressor, _clusters
-from concordant.combiners import TableModel
+from concordant.combiners import MixCobra, TableModel
 
 RIDGE, LOGISTIC = [("ridge", Ridge())], [("logistic", LogisticRegression())]
 
@@ -127,3 +130,34 @@ def test_intervals_cover_with_blank_rows_copies_and_weights(n_groups):
     # One fit's coverage has a standard deviation under 0.06.
     assert_allclose(active, 0.9, atol=Z * 0.06 / np.sqrt(6))
     assert blank > 0.6
+
+
+@pytest.mark.parametrize("make", [ConsensusRegressor, ConsensusFeatures])
+def test_mistakes_in_the_training_table_are_reported_to_the_caller(make):
+    rng, model = generator(), make(RIDGE, cv=2, random_state=seed())
+    X = pd.DataFrame({"x": rng.normal(size=60), "sex": np.resize(["male", "Male", "female"], 60)})
+    y = X["x"] + rng.normal(size=60)
+    with pytest.raises(ValueError, match="'days' is a copy of y"):
+        model.fit(X[["x"]].assign(days=365 * y), y)
+    model.set_params(estimators=[("ridge", TableModel(Ridge()))])
+    with pytest.warns(UserWarning, match="count as different levels") as caught:
+        model.fit(X, y)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_column_that_has_gone_blank_is_named():
+    X = pd.DataFrame(generator().normal(size=(200, 2)), columns=["x", "z"])
+    model = ConsensusRegressor([("ridge", TableModel(Ridge()))]).fit(X, 2 * X["x"] + X["z"])
+    for ask in model.predict, model.predict_interval:
+        with pytest.warns(UserWarning, match="'x' is missing in 200 of 200") as caught:
+            ask(X.assign(x=np.nan))
+        assert caught[0].filename == __file__
+
+
+def test_intervals_are_those_of_the_fit_whenever_they_are_first_asked_for():
+    rng = generator()
+    X, predictions = rng.normal(size=(100, 2)), rng.normal(size=(100, 2))
+    y = predictions[:, 0] + rng.normal(size=100)
+    expected = MixCobra().fit(X, predictions, y).predict_interval(X, predictions)
+    late = pickle.loads(pickle.dumps(MixCobra().fit(X, predictions, y).set_params(alpha=1e-3)))
+    assert_allclose(late.predict_interval(X, predictions), expected)

@@ -1,4 +1,4 @@
-"""Files written in format versions 2 and 3 must keep their results. Never write them anew."""
+"""Files written in format versions 2 to 4 must keep their results. Never write them anew."""
 
 import json
 from pathlib import Path
@@ -37,13 +37,20 @@ def results(kind, version):
         found["found"] = sets["probability"]
         if version > 2:
             found |= {"prior": summary["prior"], "correlation": sets["least_correlation"]}
+        if version > 3:
+            strata = ["north", "south", "new"]
+            if kind == "OrdinalRanker":
+                found["by stratum"] = fit.predict_proba(X, strata)
+            else:
+                found["by stratum"] = fit.predict_survival(X, [0.3, 1], strata)
         found["verdict"] = [fit.diagnose().held_out, *fit.diagnose().quantities["ess_bulk"]]
     return found
 
 
-@pytest.mark.parametrize(
-    ("kind", "version"), [*((kind, 2) for kind in PREDICTIONS), ("SurvivalRanker", 3), ("Panel", 3)]
-)
+KINDS = {2: PREDICTIONS, 3: ["SurvivalRanker", "Panel"], 4: ["OrdinalRanker", "SurvivalRanker"]}
+
+
+@pytest.mark.parametrize(("kind", "version"), [(x, k) for k in KINDS for x in KINDS[k]])
 def test_results_stay_the_same(kind, version):
     record = json.loads((SAVED / f"format_{version}.json").read_text())[kind]
     found = results(kind, version)
