@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 from .._design.dictionaries import Legendre
 from .._priors.classes import AutoPrior, BetaBinomial
 from .._priors.law import ModelLaw
-from .._risk.outcome import Response
+from .._risk.outcome import UNSEEN_UNITS, Response
 from .._risk.smoothing import smoothed_derivatives
 from .pilot import Pilot
 
@@ -45,8 +45,6 @@ _LARGEST_Z = 3.0
 _NOISE_SCALES, _LARGEST_NOISE = 2.0 ** np.arange(1, -11, -1), 1.6
 # The risk is smoothed with this bandwidth, times the usual n^(-1/5).
 _BANDWIDTH = 0.3
-# The rule of three: where no row is misplaced, up to three might have been.
-_UNSEEN_ROWS = 3
 
 
 def _rounded(value: float) -> float:
@@ -107,7 +105,7 @@ def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float
     def variance(gradient: np.ndarray, cluster: np.ndarray) -> float:
         """For noise that is constant within each cluster."""
         seen, unseen = (np.sum(np.bincount(cluster, x) ** 2) for x in (gradient, at_constant))
-        return float(seen + _UNSEEN_ROWS * unseen / np.unique(cluster).size)
+        return float(seen + UNSEEN_UNITS * unseen / np.unique(cluster).size)
 
     # Noise may differ from row to row, or be constant within each cluster; the worse case counts.
     # The second kind leaves the pairs within a cluster as they are.

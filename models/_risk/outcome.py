@@ -18,6 +18,9 @@ from concordant._clusters import effective_weights
 # the rule for lambda trusts a few clusters less than their variance alone would say.
 _EXTRA_WEIGHTS, _LEAST_GAIN, _ENOUGH = np.r_[0, 2 ** np.arange(-2, 20, 0.25)], 3.0, 0.95
 
+# The rule of three: where no row or cluster is misplaced, up to three might have been.
+UNSEEN_UNITS = 3
+
 
 class Outcome(NamedTuple):
     """Rows sorted by stratum, and within one from the highest outcome down.
@@ -115,7 +118,7 @@ class Response:
         Among a few large clusters that differ, nearly all pairs repeat the same few comparisons of
         one cluster with another. Those would drown the evidence from within each.
         """
-        if np.unique(self.cluster).size == np.unique(self.original).size:
+        if (count := np.unique(self.cluster).size) == np.unique(self.original).size:
             return self
         plain = self.plain()
         overall, inner = np.empty((2, len(self)))
@@ -127,7 +130,7 @@ class Response:
             return float(np.abs(net).sum() ** 2 / (max(squares) or 1.0))
 
         sizes = np.array([size(overall + extra * inner) for extra in _EXTRA_WEIGHTS])
-        if not sizes.max() > _LEAST_GAIN * sizes[0]:
+        if not sizes.max() * (1 + UNSEEN_UNITS / count) > _LEAST_GAIN * sizes[0]:
             return plain
         extra = 2 * _EXTRA_WEIGHTS[np.argmax(sizes >= _ENOUGH * sizes.max())]
         return replace(self, extra=np.full(len(self), extra))
