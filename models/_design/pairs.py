@@ -20,6 +20,8 @@ _BINS = 16
 _POLYNOMIALS, _GAP, _LEAST_WEIGHT = np.array([1.0, 0.5, 0.3]), 0.5, 0.25
 # The scale of a pair's terms relative to a main effect's: interactions tend to be the smaller.
 _HEIGHT = 0.5
+# Terms are rounded to this many binary places.
+_BITS = 22
 # A cut lies below the middle of two values by this share, which shows in its 13th digit or so.
 _CLEARANCE = 1e-13
 
@@ -97,6 +99,8 @@ def _pair_terms(a: Side, b: Side, counts: np.ndarray) -> np.ndarray:
     root = np.sqrt(share)[:, None]
     terms -= main @ np.linalg.lstsq(root * main, root * terms, rcond=1e-8)[0]
     terms *= _HEIGHT * weights[k, m] / np.maximum(np.abs(terms).max(axis=0) / LARGEST_TERM**2, 1)
+    # A rounding error in place of zero would leave a trace in the sampler's sums, and break ties.
+    terms = np.ldexp(np.round(np.ldexp(terms, _BITS)), -_BITS)
     return terms[:, share @ terms**2 > 1e-8].T
 
 
