@@ -168,10 +168,7 @@ class Basis:
         # Every cell bisects in step, for the last knot that is not above it.
         place, count = np.tile(first, (len(values), 1)), last - first + 1
         while (half := count >> 1).any():
-            if half.min() == (step := half.max()):
-                place += step * (self.knots[step:].take(place, mode="clip") <= values)
-            else:
-                place += half * (self.knots.take(place + half, mode="clip") <= values)
+            place += half * (self.knots.take(place + half, mode="clip") <= values)
             count -= half
         below, gap = self.knots.take(place), np.isnan(values)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -5,7 +5,7 @@ have 29 bits to spare, so unless blocks differ in size by more than that, taking
 putting it in, and rows that tie on the remaining covariates tie exactly.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class Design(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Design":
         return self._replace(codes=self.codes.take(rows, axis=1))
+
+    def terms(self, covariates: np.ndarray) -> np.ndarray:
+        """Return the positions of these covariates' terms."""
+        first = self.start[covariates]
+        return ranges(first, self.start[covariates + 1] - first)
 
     def scaled(self, factors: np.ndarray) -> "Design":
         """Multiply each covariate's terms by its factor."""
@@ -62,26 +67,27 @@ def check_shapes(design: Design, included: np.ndarray, theta: np.ndarray) -> Non
         raise ValueError("The indicators or coefficients have another model's shape.")
 
 
+@helper
+def _term(block: np.ndarray, t: int, sign: float, offset: int, n_levels: int) -> tuple[Any, Any]:
+    """Return a coefficient, which is zero past the block's end, and where its term begins."""
+    own = min(t, block.size - 1)
+    return np.float32(sign * block[own] * (own == t)), np.uint64(offset + own * n_levels)
+
+
 @helper(inline=False)
 def _add_effects(
     shift: np.ndarray, table: np.ndarray, offset: int, n_levels: int, block: np.ndarray, sign: float
 ) -> None:
     # Unsigned indices spare the check for negative ones, which would stop vectorisation.
-    size, at, t = np.uint64(n_levels), np.uint64(offset), 0
-    while t + 4 <= block.size:
-        a, b = np.float32(sign * block[t]), np.float32(sign * block[t + 1])
-        c, d = np.float32(sign * block[t + 2]), np.float32(sign * block[t + 3])
-        for level in range(size):
-            i, far = at + level, at + level + size + size
-            shift[level] += (a * table[i] + b * table[i + size]) + (
-                c * table[far] + d * table[far + size]
+    for t in range(0, block.size, 4):
+        a, i = _term(block, t, sign, offset, n_levels)
+        b, j = _term(block, t + 1, sign, offset, n_levels)
+        c, k = _term(block, t + 2, sign, offset, n_levels)
+        d, m = _term(block, t + 3, sign, offset, n_levels)
+        for x in range(np.uint64(n_levels)):
+            shift[x] += (a * table[i + x] + b * table[j + x]) + (
+                c * table[k + x] + d * table[m + x]
             )
-        at, t = at + np.uint64(4) * size, t + 4
-    for coefficient in block[t:]:
-        a = np.float32(sign * coefficient)
-        for level in range(size):
-            shift[level] += a * table[at + level]
-        at += size
 
 
 @helper(inline=False)

@@ -25,7 +25,8 @@ _DRAWS, _LEAST_DRAWS = 1200, 50
 
 class _Stage(NamedTuple):
     inverse_temperature: float
-    adaptation: Adaptation | None
+    adaptation: Adaptation
+    cost: int  # about the counts of the risk in a draw
 
 
 def _from_prior(problem: Problem, rng: np.random.Generator) -> Chain:
@@ -51,7 +52,9 @@ def _choose_schedule(problem: Problem, rng: np.random.Generator) -> list[_Stage]
         if current >= next_warm_up:
             chain.warm_up(_WARM_UP)
             next_warm_up = max(1.6 * current, root_n)
-        schedule.append(_Stage(current, chain.adaptation))
+        assert chain.adaptation is not None
+        work = chain.adaptation.work(chain.target, 1.0)
+        schedule.append(_Stage(current, chain.adaptation, work.jumps + work.transitions))
         if current >= top:
             return schedule
         sd = max(_sample_risks(chain, _PILOT_DRAWS).std(), 1e-300)
@@ -64,7 +67,9 @@ def _estimate(problem: Problem, schedule: list[_Stage], rng: np.random.Generator
     steps, log_z = np.r_[0, np.diff([stage.inverse_temperature for stage in schedule]), 0], 0.0
     for stage, below, above in zip(schedule, steps[:-1], steps[1:], strict=True):
         chain.set_target(problem.at(stage.inverse_temperature).target)
+        # Near the prior a surrogate fits poorly, so a draw has many moves; but most are accepted.
         chain.adaptation = stage.adaptation
+        chain.effort = min(schedule[-1].cost / stage.cost, 1.0) ** 0.5
         risks = _sample_risks(chain, draws)
         log_z += logsumexp(-above / 2 * risks) - logsumexp(below / 2 * risks)
     return log_z

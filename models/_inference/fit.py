@@ -13,7 +13,6 @@ from .._posterior.diagnosis import Signal
 from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, build_problem
 from .._problem.sample import Sample
-from .._support.arrays import ranges
 from .._support.checks import as_generator
 from .._support.compile import interruptible
 from .._support.parallel import ThreadPool, thread_pool
@@ -115,7 +114,7 @@ def _score_fold(
     for _ in range(draws):
         if (sd := chain.draw()[-1]) > 0:
             active = np.flatnonzero(chain.included)
-            terms = ranges(design.start[active], design.start[active + 1] - design.start[active])
+            terms = design.terms(active)
             total[terms] += design.fold(chain.theta)[terms] / sd
             seen[active] = 1
     return additive_score(design, seen, total / draws)

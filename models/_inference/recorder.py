@@ -17,7 +17,7 @@ _WATCHED_ROWS = 5
 # Conditional probabilities are computed on a schedule that repeats after this many draws.
 _PERIOD = 24
 # They would be computed in every draw for an indicator of this variance.
-_LARGE_VARIANCE = 0.28
+_LARGE_VARIANCE = 0.17
 
 
 def conditional_schedule(variance: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:

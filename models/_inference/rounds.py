@@ -23,13 +23,16 @@ _FIRST_DRAWS, _MOST_DRAWS = 1200, 10_000
 _RECENT, _ARCHIVE = 100, 400
 # The R-hat past which a first round is put down to too short a warm-up.
 _RESTART_R_HAT = 1.1
-# Early estimates of the draws still needed are rough, so a round multiplies the chains' length by
-# only this share of the estimate, within bounds.
-_DAMPING, _GROWTH = 0.8, (1.2, 3)
+# One long stay in a rare model can set the largest error, which then falls as 1 / draws. So a round
+# multiplies the chains' length by only the root of the shortfall, within these bounds.
+_GROWTH = 1.15, 2.5
 
 # An error is near its limit at this share of the variance. That of a rare event is estimated so
 # roughly that the second number is added to its indicator's variance.
 _NEAR, _RARE_VARIANCE = 0.3, 0.03
+# Conditional probabilities cannot help where the rest of the draw is what mixes slowly. They are
+# dropped if so many of the largest errors typically keep more than this share of their size.
+_WORST, _HELPS = 10, 0.9
 
 
 def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
@@ -56,8 +59,8 @@ def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
     summary = RoundSummary(
         inclusion=run.inclusion.mean,
         error=run.inclusion.error,
-        coefficients=run.draws.coefficients[run.draws.spread(_ARCHIVE)],
-        points=run.draws.points(run.draws.spread(_RECENT)) if tried else [],
+        coefficients=run.draws.take(run.draws.spread(_ARCHIVE)).coefficients,
+        points=run.draws.take(run.draws.spread(_RECENT)).points() if tried else [],
         surrogate_acceptance=accepted / max(tried, 1),
     )
     adaptations = [chain.adaptation for chain in chains if chain.adaptation]
@@ -65,7 +68,11 @@ def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
     for chain in chains:
         chain.adaptation = pooled
     plain, worst = run.draws.estimate_inclusion().error, run.inclusion.error.max()
-    _share_schedule(chains, run.inclusion.mean, len(run.draws), plain, max(worst, MOST_ERROR))
+    helped = (
+        np.median((run.inclusion.error / (plain + 1e-12))[np.argsort(-plain)[:_WORST]]) < _HELPS
+    )
+    limit = max(worst, MOST_ERROR) if helped else np.inf
+    _share_schedule(chains, run.inclusion.mean, len(run.draws), plain, limit)
 
 
 def _share_schedule(
@@ -125,7 +132,7 @@ def sample_chains(
             if may_restart and diagnosis.quantities["r_hat"].max() > _RESTART_R_HAT:
                 run = sample_round(first, 3 * settings.tune)
             else:
-                growth = float(np.clip(_DAMPING * diagnosis.shortfall, *_GROWTH))
+                growth = float(np.clip(np.sqrt(diagnosis.shortfall), *_GROWTH))
                 wanted = min(length * growth, settings.budget * first / thinning)
                 room = get_memory_limit() * 2**30 / _bytes_a_draw(problem, run.draws.sizes.mean())
                 factor = int(np.ceil(wanted / max(min(_MOST_DRAWS, room) // len(chains), first)))

@@ -65,14 +65,14 @@ _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 
 # The shares of the jumps' first three ATTEMPTS, when the often included covariates make up none,
 # 45% or all of a typical model.
-_SHARES = np.array([[0.84, 0.12, 0.04], [0.38, 0.31, 0.31], [0.24, 0.41, 0.35]])
+_SHARES = np.array([[0.92, 0.06, 0.02], [0.38, 0.31, 0.31], [0.24, 0.41, 0.35]])
 # Joint updates come on top: this many times the others, if their blocks make up a whole model.
 _JOINT_UPDATES = 1.5
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
 # marginal association with the outcome, and the prior.
 _BIRTH_MIXTURE = np.array([0.45, 0.25, 0.1, 0.2])
-# "Often included" are at most so many covariates, each with at least this inclusion.
-_MOST_FREQUENT, _LEAST_FREQUENT = 100, 0.03
+# Exchanges are among at most so many covariates. One with less than this inclusion is rare.
+_EXCHANGE_CANDIDATES, _LEAST_FREQUENT = 100, 0.03
 
 
 class Work(NamedTuple):
@@ -211,11 +211,13 @@ class Adaptation:
         parts = informed.weight, np.minimum(inclusion, 0.5), alone, weight + weight.mean() / 4
         birth = np.dot(_BIRTH_MIXTURE, [part / max(part.sum(), 1e-300) for part in parts])
 
-        least = max(_LEAST_FREQUENT, np.sort(inclusion)[:-_MOST_FREQUENT].max(initial=0))
-        frequent = (inclusion > least) * (inclusion - _LEAST_FREQUENT)
+        least = max(_LEAST_FREQUENT, np.sort(inclusion)[:-_EXCHANGE_CANDIDATES].max(initial=0))
+        frequent = (inclusion > least) * (inclusion - least)
         share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
         sd = np.sqrt(np.minimum(informed.variance, 2.0))
-        exchanges = make_exchanges(target.design, inclusion + birth, informed.mean, _MOST_FREQUENT)
+        exchanges = make_exchanges(
+            target.design, inclusion + birth, informed.mean, _EXCHANGE_CANDIDATES
+        )
 
         def coefficients(terms: np.ndarray) -> np.ndarray:
             draws = [target.design.fold(theta)[terms] for _, theta in self.window]

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._design.score import Design, terms_of
-from .._support.arrays import ranges
 from .._support.compile import helper
 from .state import MOST_CHANGED, State, Target
 from .variates import draw_index, log_spherical_ratio, sum_of_squares
@@ -34,7 +33,7 @@ def make_archive(
     """`coefficients` returns some draws of the given terms, on any scale, a row a draw."""
     covariates = np.argsort(-inclusion, kind="stable")[:MOST_CHANGED]
     covariates = covariates[inclusion[covariates] >= _LEAST_INCLUSION]
-    draws = coefficients(ranges(design.start[covariates], np.diff(design.start)[covariates]))
+    draws = coefficients(design.terms(covariates))
     # At unit length, the usual factor 1 / sqrt(terms) of the step is already in the draws.
     draws = draws / (np.linalg.norm(draws, axis=1, keepdims=True) + 1e-300)
     return Archive(covariates[: covariates.size * (len(draws) > 1)], np.ascontiguousarray(draws))

@@ -39,9 +39,7 @@ def make_exchanges(design: Design, weight: np.ndarray, mean: np.ndarray, most: i
     kept, shape = degree < _MOST_TERMS, (_MOST_TERMS, widths.size)
     blocks, direction = np.zeros((*shape, terms.shape[1])), np.zeros(shape)
     blocks[degree[kept], owner[kept]] = terms[kept]
-    direction[degree[kept], owner[kept]] = np.sign(mean[ranges(design.start[candidates], widths)])[
-        kept
-    ]
+    direction[degree[kept], owner[kept]] = np.sign(mean[design.terms(candidates)])[kept]
     blocks /= np.linalg.norm(blocks, axis=(0, 2))[:, None] + 1e-300
     products = blocks @ blocks.transpose(0, 2, 1)
     products = (products + products.transpose(0, 2, 1)) / 2

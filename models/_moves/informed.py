@@ -12,7 +12,6 @@ import numpy as np
 from .._design.score import additive_score, term_products
 from .._risk.outcome import contrast
 from .._risk.smoothing import smoothed_derivatives
-from .._support.arrays import ranges
 from .state import Target
 
 # Beside the draws' own moments, a proposal counts as this many draws.
@@ -38,12 +37,11 @@ def with_moments(
     proposal: InformedProposal, target: Target, draws: list[tuple[np.ndarray, np.ndarray]]
 ) -> InformedProposal:
     """Move each block's mean and variance toward those of the draws that include it."""
-    (weight, mean, variance), start = proposal, target.design.start
+    weight, mean, variance = proposal
     count = np.full(mean.size, _PROPOSAL_WEIGHT)
     first, second = count * mean, count * (mean**2 + variance)
     for included, theta in draws:
-        active = np.flatnonzero(included)
-        terms = ranges(start[active], start[active + 1] - start[active])
+        terms = target.design.terms(np.flatnonzero(included))
         count[terms] += 1
         first[terms] += theta[terms]
         second[terms] += theta[terms] ** 2

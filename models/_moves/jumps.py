@@ -152,28 +152,29 @@ def _choose_batch(
 
 @helper
 def _choose_exchange(
-    state: State, exchanges: Exchanges, rng: np.random.Generator
+    target: Target, state: State, exchanges: Exchanges, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
-    """As `_choose`: an included candidate at random, and then its partner."""
-    candidates, count = exchanges.candidates, 0
+    """As `_choose`: an included candidate, by its block's squared length, and then its partner.
+
+    The reverse move picks the same block in its new place, and is as likely to.
+    """
+    candidates, a, total, ceiling, m = exchanges.candidates, -1, 0.0, 0.0, exchanges.candidates.size
     for j in state.active[: state.size[0]]:
-        count += exchanges.slot[j] >= 0
-    a, left, m = -1, draw_index(rng, count), candidates.size
-    for j in state.active[: state.size[0]]:
-        if exchanges.slot[j] >= 0 and left >= 0:
-            a, left = exchanges.slot[j], left - 1
+        if exchanges.slot[j] >= 0:
+            total += sum_of_squares(state.theta[terms_of(target.design.start, j)])
+            if total >= ceiling:
+                a, ceiling = exchanges.slot[j], total / rng.random()
     b = categorical_quantile(exchanges.partner, (max(a, 0) + rng.random()) / m) - a * m
     if a < 0 or b == a or not 0 <= b < m:
         return _NOTHING, 0, 0, 0.0
     state.changed[0], state.changed[1] = candidates[a], candidates[b]
-    if state.included[candidates[b]]:
-        return _EXCHANGE, 0, 2, 0.0
-    return _EXCHANGE, 1, 2, exchanges.log_total[a] - exchanges.log_total[b]
+    leaving = 1 - state.included[candidates[b]]
+    return _EXCHANGE, leaving, 2, exchanges.log_total[a] - exchanges.log_total[b]
 
 
 @helper
 def _choose(
-    state: State, proposals: Proposals, attempt: int, rng: np.random.Generator
+    target: Target, state: State, proposals: Proposals, attempt: int, rng: np.random.Generator
 ) -> tuple[int, int, int, float]:
     """Pick a move, and list its covariates in `state.changed`.
 
@@ -187,7 +188,7 @@ def _choose(
     if attempt == _UPDATE_ANY:
         state.changed[0] = state.active[draw_index(rng, state.size[0])]
         return (_UPDATE if state.size[0] else _NOTHING), 0, 1, 0.0
-    return _choose_exchange(state, proposals.exchanges, rng)
+    return _choose_exchange(target, state, proposals.exchanges, rng)
 
 
 @helper
@@ -211,7 +212,7 @@ def jump(
     (target, state), rng = position.value, generator.value
     for _ in range(attempts):
         attempt = draw_categorical(proposals.attempt, rng)
-        move, leaving, changes, log_ratio = _choose(state, proposals, attempt, rng)
+        move, leaving, changes, log_ratio = _choose(target, state, proposals, attempt, rng)
         if move == _NOTHING:
             continue
         log_ratio += log_prior_ratio(target, state, leaving, changes)

@@ -13,9 +13,9 @@ from .exchanges import make_exchanges
 from .state import Target
 from .variates import make_categorical
 
-# Updates and exchanges get half their greatest share of the moves when about this many covariates
-# have the largest Monte Carlo errors, and less when more do.
-_FEW_COVARIATES = 30
+# A small effect comes and goes by births and deaths, and a large one needs the other moves. So
+# when the largest errors are those of effects of these sizes, the moves get this concentration.
+_CONCENTRATION = (0.1, 0.6), (0.0, 0.6)
 _EXCHANGE_CANDIDATES = 300
 
 
@@ -37,7 +37,9 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     new = replace(chains[0], window=seen.points, walk_length=length)
     odds = np.minimum(seen.inclusion / (1.05 - seen.inclusion), 1) + 1e-9
     priority = (seen.error / (seen.error.max() or 1.0)) ** 4 + 1e-9
-    concentration = 0.6 / (1 + priority.sum() / _FEW_COVARIATES)
+    squares = np.add.reduceat(seen.coefficients.power(2).mean(axis=0), target.design.start[:-1])
+    effect = np.sqrt(np.average(squares / np.maximum(seen.inclusion, 0.01), weights=priority))
+    concentration = float(np.interp(effect, *_CONCENTRATION))
     exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
     archive = make_archive(
         target.design, seen.inclusion, lambda x: seen.coefficients[:, x].toarray()

@@ -41,14 +41,14 @@ def move_coefficients(
 
 @helper(inline=False)
 def _pick_block(target: Target, state: State, rng: np.random.Generator) -> tuple[float, float]:
-    """Put in `changed` a block that is picked in proportion to its squared length.
+    """Put in `changed` a block that is picked in proportion to the sixth power of its length.
 
-    Returns that square, and the sum of all of them.
+    Returns its squared length, and the sum of those powers.
     """
     total, square, ceiling = 0.0, 0.0, 0.0
     for j in state.active[: state.size[0]]:
         own = sum_of_squares(state.theta[terms_of(target.design.start, j)])
-        total += own
+        total += own**3
         # Reservoir sampling, with a random number only when the pick changes.
         if total >= ceiling:
             state.changed[0], square, ceiling = j, own, total / rng.random()
@@ -67,13 +67,13 @@ def _propose_stretch(target: Target, state: State, rng: np.random.Generator) -> 
     for t in range(block.size):
         state.proposed[0, t] = factor * block[t]
     new = square * factor**2
-    log_ratio = (block.size + 2) * math.log(factor) - math.log((total + new - square) / total)
+    log_ratio = (block.size + 6) * math.log(factor) - math.log(1 + (new**3 - square**3) / total)
     return log_ratio + log_spherical_ratio(new, square, block.size, target.df)
 
 
 @helper
-def _propose_rotation(target: Target, state: State, rng: np.random.Generator) -> float:
-    """Rotate one block, and return the log ratio of all but the risk, which is zero.
+def _propose_rotation(target: Target, state: State, rng: np.random.Generator) -> None:
+    """Rotate one block, which leaves its prior density as it is.
 
     When one covariate dominates, only this move changes the shape of its effect quickly.
     """
@@ -87,7 +87,6 @@ def _propose_rotation(target: Target, state: State, rng: np.random.Generator) ->
     factor = math.sqrt(square / sum_of_squares(proposal)) if square else 0.0
     for t in range(block.size):
         proposal[t] *= factor
-    return 0.0
 
 
 @helper
@@ -114,8 +113,9 @@ def move_blocks(
     # A literal argument would have Numba compile its function once more.
     proposed, evaluations, none, one = state.proposed, 0, np.int64(0), np.int64(1)
     for k in range(rotations + int(stretches + rng.random()) if state.size[0] else 0):
+        log_ratio = 0.0
         if k < rotations:
-            log_ratio = _propose_rotation(target, state, rng)
+            _propose_rotation(target, state, rng)
         else:
             log_ratio = _propose_stretch(target, state, rng)
         try_blocks(target, state, none, one, discordance_limit(target, state, log_ratio, rng))

@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 from .._support.arrays import ranges
 from .inclusion import Inclusion, Records
 
+_VALUES_AT_ONCE = 2**18
+
 
 @dataclass(frozen=True)
 class Draws:
@@ -36,11 +38,9 @@ class Draws:
     @cached_property
     def coefficients(self) -> csr_array:
         """Coefficients, a row a draw and a column a term."""
-        widths = np.diff(self.start)[self.covariates]
-        bounds = np.r_[0, np.cumsum(widths)][self.included.indptr]
-        terms = ranges(self.start[self.covariates], widths)
+        terms = ranges(self.start[self.covariates], np.diff(self.start)[self.covariates])
         shape = len(self), self.start[-1]
-        return csr_array((self.values.astype(np.float64), terms, bounds), shape=shape)
+        return csr_array((self.values.astype(np.float64), terms, self._first[1]), shape=shape)
 
     @cached_property
     def frequency(self) -> np.ndarray:
@@ -59,10 +59,27 @@ class Draws:
         """Return the positions of at most `count` evenly spaced draws."""
         return np.linspace(0, len(self), min(count, len(self)), endpoint=False).astype(np.intp)
 
-    def points(self, draws: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Return these draws' indicators and coefficients, in full."""
-        included, theta = self.included[draws].astype(np.int8), self.coefficients[draws]
-        return list(zip(included.toarray(), theta.toarray(), strict=True))
+    @cached_property
+    def _first(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each draw begins in `covariates`, and in `values`. The end is last."""
+        first, widths = np.r_[0, np.cumsum(self.sizes)], np.diff(self.start).astype(np.int32)
+        return first, np.r_[0, np.cumsum(widths[self.covariates])][first]
+
+    def take(self, draws: np.ndarray) -> "Draws":
+        """Return these draws, as one chain."""
+        covariates, values = (ranges(x[draws], x[draws + 1] - x[draws]) for x in self._first)
+        parts = self.sizes[draws], self.covariates[covariates], self.values[values]
+        return Draws(1, self.start, *parts)
+
+    def mean(self) -> np.ndarray:
+        """Return each term's mean coefficient, without the memory that `coefficients` takes."""
+        parts = np.array_split(np.arange(len(self)), 1 + self.values.size // _VALUES_AT_ONCE)
+        return sum(self.take(part).coefficients.sum(axis=0) for part in parts) / len(self)
+
+    def points(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each draw's indicators and coefficients, in full."""
+        included = self.included.astype(np.int8).toarray()
+        return list(zip(included, self.coefficients.toarray(), strict=True))
 
     def scaled(self, factors: np.ndarray) -> "Draws":
         """Multiply each covariate's coefficients by its factor."""

@@ -15,11 +15,12 @@ class Records(NamedTuple):
     covariates: np.ndarray
     values: np.ndarray | None = None  # one, by default
 
-    def sums(self, batch: np.ndarray, place: np.ndarray) -> np.ndarray:
-        """Add up by each draw's `batch` and each covariate's `place`. The last place is dropped."""
-        shape = batch[-1] + 1, place.max() + 1
-        cells = np.repeat(batch * shape[1], self.sizes) + place[self.covariates]
-        return np.bincount(cells, self.values, shape[0] * shape[1]).reshape(shape)[:, :-1]
+    def sums(self, lengths: np.ndarray, seen: np.ndarray, d: int) -> np.ndarray:
+        """Add up the values of the covariates `seen`, in batches of draws of these `lengths`."""
+        ends = np.cumsum(self.sizes)[np.cumsum(lengths)[:-1] - 1]
+        values = [None] * lengths.size if self.values is None else np.split(self.values, ends)
+        parts = zip(np.split(self.covariates, ends), values, strict=True)
+        return np.array([np.bincount(*part, d)[seen] for part in parts])
 
 
 class Inclusion(NamedTuple):
@@ -40,16 +41,13 @@ class Inclusion(NamedTuple):
         if n < LEAST_DRAWS * n_chains:
             return cls(counts / n, *np.full((2, d), np.nan))
         seen, length = np.flatnonzero(counts), n // n_chains
-        place = np.full(d + 1, seen.size)
-        place[seen] = np.arange(seen.size)
-        chain, draw = np.divmod(np.arange(n), length)
-        batch = chain * _BATCHES + draw * _BATCHES // length
-        lengths = np.bincount(batch)
-        means, found = included.sums(batch, place) / lengths[:, None], np.zeros((3, d))
+        lengths = np.tile(np.bincount(np.arange(length) * _BATCHES // length), n_chains)
+        batches = lengths, seen, d
+        means, found = included.sums(*batches) / lengths[:, None], np.zeros((3, d))
         found[0] = counts / n
         if conditional is not None:
-            tried = conditional._replace(values=None).sums(batch, place)
-            excess = (tried > 0) * (means - conditional.sums(batch, place) / np.maximum(tried, 1))
+            tried = conditional._replace(values=None).sums(*batches)
+            excess = (tried > 0) * (means - conditional.sums(*batches) / np.maximum(tried, 1))
             centred = excess - excess.mean(axis=0)
             slope = np.sum(centred * means, axis=0) / (np.sum(centred**2, axis=0) + 1e-12)
             excess *= slope.clip(0, 1)

@@ -83,7 +83,7 @@ class Posterior:
     @cached_property
     def mean(self) -> np.ndarray:
         """The posterior mean of every term's coefficient."""
-        return self.draws.coefficients.sum(axis=0) / len(self.draws)
+        return self.draws.mean()
 
     @cached_property
     def curves(self) -> Basis:
@@ -136,16 +136,19 @@ class Posterior:
     def _profile(self) -> Profile:
         """What the `needed` columns held at fit, as far as the basis and the pairs record it."""
         basis, shares = self.basis, self.mean_sizes**2 / (np.sum(self.mean_sizes**2) or 1)
-        importance = np.zeros(len(self.schema.names))
+        (first, second), d = self.sources.T, len(self.schema.names)
+        importance = np.bincount(first, shares, d) + np.bincount(
+            second, shares * (first != second), d
+        )
         tallies: dict[int, Tally] = {}
+        bounds, highest = basis.level_start.tolist(), basis.knots[basis.extremes[1]].tolist()
         for j, column in enumerate(basis.columns.tolist()):
-            own = slice(*basis.level_start[j : j + 2])
+            own = slice(bounds[j], bounds[j + 1])
             knots, counts = basis.knots[own], basis.counts[own]
-            importance[np.unique(self.sources[j])] += shares[j]
             if pair := self.pair_at(column):
                 tallies = _margin_tallies(pair, knots, counts) | tallies
             else:
-                tallies[column] = Tally(knots, counts, knots[0], np.fmax.reduce(knots))
+                tallies[column] = Tally(knots, counts, knots[0], highest[j])
         needed = {column: tallies[column] for column in self.needed.tolist()}
         return Profile.of_tallies(needed, self.schema, importance[self.needed])
 
@@ -189,23 +192,18 @@ class Posterior:
         return np.add.reduceat(parts, self.basis.start[:-1], axis=1)
 
     def score(self, values: np.ndarray) -> np.ndarray:
-        return self.weighted_scores(values, [None])[0] + self.offset
+        return self.weighted_scores(values, [1.0])[0] + self.offset
 
     def weighted_scores(self, values: np.ndarray, factors: Sequence[Any]) -> np.ndarray:
-        """Sum the mean effects, times each of `factors` unless None; each gives a row."""
+        """Sum the mean effects, multiplied by each of `factors`; the result has a row for each."""
         # A sum's rounding depends on the layout, which must not differ between one row and many.
         blocks = self.row_blocks(values, min(len(self.basis), _WIDEST_BLOCK))
         parts = (np.ascontiguousarray(self.contributions(block)) for block in blocks)
-        return np.hstack(
-            [
-                [(part if own is None else part * own).sum(axis=1) for own in factors]
-                for part in parts
-            ]
-        )
+        return np.hstack([[(part * own).sum(axis=1) for own in factors] for part in parts])
 
     def score_draws(self, values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The chosen draws' scores, a row a draw and a column a case."""
-        coefficients = self.draws.coefficients[chosen]
+        coefficients = self.draws.take(chosen).coefficients
         scores, done = np.empty((chosen.size, len(values))), 0
         for block in self.row_blocks(values, self.basis.start[-1]):
             terms = self.basis.terms(block, self.schema.names)

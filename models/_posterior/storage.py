@@ -164,7 +164,7 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
 
     prior = PriorInclusion(arrays["prior_inclusion"], header["forced"])
     stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
-    # Before format 4, inclusion was estimated from the draws alone.
+    # Before format 4 it was estimated from the draws, which must first have passed the check.
     stored = arrays.get("inclusion")
     inclusion = draws.estimate_inclusion() if stored is None else Inclusion(*stored)
     posterior = Posterior(

@@ -124,7 +124,7 @@ def _score_fold(
             return terms
         return response.take(rows).centre(terms.T).T.astype(np.float32)
 
-    terms, own = terms_on(train), ranges(design.start[best], widths[best])
+    terms, own = terms_on(train), design.terms(best)
     centre, root = terms @ share.astype(np.float32), np.sqrt(share).astype(np.float32)
     terms -= centre[:, None]
     # One common scale keeps the squares of a user's raw terms within single precision.

@@ -16,7 +16,6 @@ from pytensor.graph.traversal import ancestors
 from .._moves.adaptation import STATISTICS, Adaptation
 from .._moves.chain import Chain
 from .._moves.prior_draws import draw_blocks
-from .._support.arrays import ranges
 from .._support.checks import check_number
 from .model import Parts, parts_of
 
@@ -131,7 +130,7 @@ class _RankingStep(BlockedStep):
         blocks = np.flatnonzero(redrawn & (chain.included == 0))
         widths = start[blocks + 1] - start[blocks]
         fresh = draw_blocks(rng, blocks.repeat(widths), chain.target.df)
-        chain.theta[ranges(start[blocks], widths)] = fresh
+        chain.theta[chain.target.design.terms(blocks)] = fresh
 
 
 @dataclass_state

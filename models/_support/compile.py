@@ -5,6 +5,7 @@ call it; called from Python, it is the plain function.
 """
 
 import ast
+import gc
 import hashlib
 import logging
 import sys
@@ -66,24 +67,33 @@ def helper(function: Any = None, *, inline: bool = True, reorder: bool = False) 
     return register if function is None else register(function)
 
 
-class _Notice(event.Listener):
-    """Says, once, why the first fit is slow."""
+class _Compilation(event.Listener):
+    """Says, once, why the first fit is slow. It also holds off the garbage collector, whose passes
+    over Numba's many objects would take a seventh of the time.
+    """
 
-    given = False
+    announced = False
+    outermost: Any = None  # Numba compiles under a lock, so one thread at a time
 
     def on_start(self, happening: event.Event) -> None:
-        home = happening.data["dispatcher"].py_func.__module__ or ""
-        if home.startswith("concordant.") and not self.given:
-            _Notice.given = True
+        if not (happening.data["dispatcher"].py_func.__module__ or "").startswith("concordant."):
+            return
+        if gc.isenabled():
+            self.outermost = happening.data
+            gc.disable()
+        if not _Compilation.announced:
+            _Compilation.announced = True
             logging.getLogger("concordant").warning(
                 "concordant is compiling its sampler. Later runs will reuse the result."
             )
 
     def on_end(self, happening: event.Event) -> None:
-        pass
+        if happening.data is self.outermost:
+            self.outermost = None
+            gc.enable()
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Compilation())
 
 
 @structref.register

@@ -12,7 +12,6 @@ from numpy.polynomial.legendre import legvander
 
 from ..._design.score import additive_score, dense_terms, term_products
 from ..._risk.smoothing import Derivatives, smoothed_derivatives
-from ..._support.arrays import ranges
 from ..state import Target
 from ..variates import make_categorical
 from .walk import Surrogate
@@ -41,7 +40,7 @@ def _summarise(
 ) -> _Summary | None:
     design, outcome = target.design, target.outcome
     widths = np.diff(design.start)[members]
-    terms = ranges(design.start[members], widths)
+    terms = design.terms(members)
     scores, positions = [], []
     for included, theta in draws:
         score = additive_score(design, included, theta)

@@ -92,7 +92,7 @@ def test_kernels_work_with_no_writable_cache(monkeypatch):
 
 
 def test_compiling_is_announced_once(monkeypatch, caplog):
-    monkeypatch.setattr(compile._Notice, "given", False)
+    monkeypatch.setattr(compile._Compilation, "announced", False)
     for value in (1, 1.5):
         numba.njit(sum_of_squares)(np.array([value]))
     assert caplog.text.count("is compiling") == 1
