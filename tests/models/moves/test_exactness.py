@@ -250,7 +250,7 @@ def test_stretches_alone_keep_the_law_of_the_blocks_lengths(df, effort):
     position.place([1, 0, 1, 1], np.full(8, 0.5))
     rng, squares = boxed(generator()), np.empty(effort.draws(40_000))
     for k in range(squares.size):
-        move_blocks(position.boxed(), 0, 40.0, 0.0, rng)
+        move_blocks(position.boxed(), 0, 160.0, 0.0, rng)
         squares[k] = position.theta[:2] @ position.theta[:2]
     law = stats.f(2, df) if df else stats.expon
     assert_uniform(law.cdf(squares / 2), within=0.04 * effort.slack)
