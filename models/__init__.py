@@ -20,7 +20,15 @@ from ._estimators.ordinal import OrdinalRanker
 from ._estimators.survival import SurvivalRanker
 from ._posterior.diagnosis import Diagnosis
 from ._posterior.scorecard import Scorecard
-from ._priors.classes import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
+from ._priors.classes import (
+    AutoPrior,
+    BetaBinomial,
+    Dense,
+    GroupedPrior,
+    Horseshoe,
+    Prior,
+    SpikeSlab,
+)
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
 from ._studies.findings import Findings, discover
@@ -43,6 +51,8 @@ __all__ = [
     "Dictionary",
     "Findings",
     "GibbsRanker",
+    "GroupedPrior",
+    "Horseshoe",
     "Legendre",
     "Linear",
     "ModelJump",

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from .._moves.adaptation import Adaptation
 from .._moves.chain import Chain
-from .._moves.prior_draws import draw_blocks, draw_model
+from .._moves.state import Target
 from .._problem.problem import Problem
 from .._support.threads import one_blas_thread
 
@@ -30,12 +30,16 @@ class _Stage(NamedTuple):
 
 
 def _from_prior(problem: Problem, rng: np.random.Generator) -> Chain:
-    law, widths, chain = problem.law, np.diff(problem.design.start), Chain(problem.target, rng)
-    chain.place(
-        draw_model.py_func(rng, law.size_probability, law.log_weight, law.forced),
-        draw_blocks(rng, np.repeat(np.arange(widths.size), widths), chain.target.df),
-    )
+    chain, (included, theta, levels) = problem.chain(rng), problem.draw_prior(rng)
+    chain.place(included, theta)
+    if chain.enrichment:
+        chain.enrichment.place(levels)
     return chain
+
+
+def _at(problem: Problem, inverse_temperature: float) -> Target:
+    target = problem.target
+    return target._replace(pair_cost=float(inverse_temperature * target.outcome.risk_per_pair))
 
 
 def _sample_risks(chain: Chain, draws: int) -> np.ndarray:
@@ -48,7 +52,7 @@ def _choose_schedule(problem: Problem, rng: np.random.Generator) -> list[_Stage]
     schedule: list[_Stage] = []
     current, next_warm_up, root_n = 0.0, 0.0, problem.rows.size**0.5
     while True:
-        chain.set_target(problem.at(current).target)
+        chain.set_target(_at(problem, current))
         if current >= next_warm_up:
             chain.warm_up(_WARM_UP)
             next_warm_up = max(1.6 * current, root_n)
@@ -66,7 +70,7 @@ def _estimate(problem: Problem, schedule: list[_Stage], rng: np.random.Generator
     chain, draws = _from_prior(problem, rng), max(_DRAWS // len(schedule), _LEAST_DRAWS)
     steps, log_z = np.r_[0, np.diff([stage.inverse_temperature for stage in schedule]), 0], 0.0
     for stage, below, above in zip(schedule, steps[:-1], steps[1:], strict=True):
-        chain.set_target(problem.at(stage.inverse_temperature).target)
+        chain.set_target(_at(problem, stage.inverse_temperature))
         # Near the prior a surrogate fits poorly, so a draw has many moves; but most are accepted.
         chain.adaptation = stage.adaptation
         chain.effort = min(schedule[-1].cost / stage.cost, 1.0) ** 0.5

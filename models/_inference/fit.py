@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._design.score import additive_score
-from .._moves.chain import Chain
 from .._posterior.diagnosis import Signal
 from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, build_problem
@@ -48,7 +47,7 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         held = _hold_out(problem, len(run.draws), pool, for_folds) if calibrate else None
     draws, kept = run.draws.scaled(problem.scales).compact()
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
-    inclusion[problem.basis.columns] = problem.law.inclusion
+    inclusion[problem.basis.columns] = (problem.pathways or problem.law).inclusion
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
     posterior = Posterior(
         schema=problem.schema,
@@ -107,7 +106,7 @@ def _score_fold(
     """
     problem = problem.searched_on(fold.train)
     design = problem.target.design
-    chain = Chain(problem.take(fold.train).target, fold.seed, callback)
+    chain = problem.take(fold.train).chain(fold.seed, callback)
     chain.warm_up(_WARM_UP)
     draws = min(int(np.clip(_WORK / problem.rows.size, *_DRAWS)), most_draws)
     total, seen = np.zeros(design.start[-1]), np.zeros_like(chain.included)

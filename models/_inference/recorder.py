@@ -1,6 +1,5 @@
 """A chain that keeps its draws, sparsely, and can be extended and thinned."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -49,8 +48,8 @@ def _compress(position: Box, sd: float) -> tuple[np.ndarray, np.ndarray]:
 class RecordedChain(Chain):
     """It makes the draws that the PyMC steps would make from the same generator."""
 
-    def __init__(self, target: Target, rng: np.random.Generator, callback: Callable[[], Any]):
-        super().__init__(target, rng, callback)
+    def __init__(self, target: Target, rng: np.random.Generator, *more: Any):
+        super().__init__(target, rng, *more)
         self.parent_rng, n = rng, self.state.score.size
         self.watched = np.unique(np.linspace(0, n - 1, _WATCHED_ROWS).astype(np.intp))
 
@@ -66,6 +65,7 @@ class RecordedChain(Chain):
         self.covariates: list[np.ndarray] = []
         self.values: list[np.ndarray] = []
         self.conditional: list[tuple[np.ndarray, np.ndarray]] = []  # covariates, probabilities
+        self.levels: list[np.ndarray] = []  # of the pathways, if there are any
         self.schedule = [np.zeros(0, np.int32)]
 
     def extend(self, draws: int) -> None:
@@ -76,6 +76,8 @@ class RecordedChain(Chain):
             self.covariates.append(covariates)
             self.values.append(values)
             self._record_conditional()
+            if self.enrichment:
+                self.levels.append(self.enrichment.levels.astype(np.uint8))
             centred = score[self.watched] - np.add.reduce(score) / score.size
             self.stats.append(np.array(stats + centred.tolist()))
 
@@ -90,6 +92,6 @@ class RecordedChain(Chain):
     def thin(self, factor: int) -> None:
         """Keep one draw in `factor`, and make each later one of as many times the moves."""
         records: list[list[Any]] = [self.stats, self.covariates, self.values, self.conditional]
-        for kept in records:
+        for kept in (*records, self.levels):
             kept[:] = kept[factor - 1 :: factor]
         self.effort *= factor

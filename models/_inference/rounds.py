@@ -50,7 +50,8 @@ def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
     tried, found = zip(*(own for chain in chains for own in chain.conditional), strict=True)
     sizes = np.fromiter(map(len, tried), dtype=np.int64)
     inclusion = draws.estimate_inclusion(Records(sizes, *map(np.concatenate, (tried, found))))
-    return Run(draws, risk, scores, problem.rows[chains[0].watched], table, inclusion)
+    levels = np.array([chain.levels for chain in chains]) if problem.pathways else None
+    return Run(draws, risk, scores, problem.rows[chains[0].watched], table, inclusion, levels)
 
 
 def _share_proposals(chains: list[RecordedChain], run: Run) -> None:
@@ -102,7 +103,10 @@ def sample_chains(
 
     The budget counts first rounds and not seconds, so that it is the same on every machine.
     """
-    chains = [RecordedChain(problem.target, own, pool.report) for own in rng.spawn(settings.chains)]
+    chains = [
+        RecordedChain(problem.target, own, pool.report, problem.pathways)
+        for own in rng.spawn(settings.chains)
+    ]
     fixed = 0 if isinstance(settings.draws, str) else settings.draws
     first = fixed or max(_FIRST_DRAWS // len(chains), 100)
     size = problem.law.size_probability @ np.arange(len(problem.basis) + 1)

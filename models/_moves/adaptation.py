@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._support.compile import boxed
 from .differences import Archive, make_archive
@@ -106,9 +107,9 @@ class Adaptation:
     iteration: int = 0
 
     @classmethod
-    def start(cls, target: Target) -> Self:
-        """Propose the covariates that are strongest on their own."""
-        marginal, forced = marginal_proposal(target), float(target.forced.sum())
+    def start(cls, target: Target, pathways: csr_array | None = None) -> Self:
+        """Propose the covariates, and the members of the pathways, that are strongest alone."""
+        marginal, forced = marginal_proposal(target, pathways), float(target.forced.sum())
         fresh = cls(marginal, np.zeros(marginal.weight.size), 10 + forced, forced)
         fresh._adapt_proposals(target, marginal)
         return fresh
@@ -192,7 +193,7 @@ class Adaptation:
             few = self.window[:: 1 + len(self.window) // (_PROPOSAL_DRAWS + 1)]
             informed = conditional_proposal(target, few)
         informed = informed or self.marginal
-        if window.stationary:
+        if window.stationary and not target.slab.mixture.size:
             informed = with_moments(informed, target, self.window)
         self._adapt_proposals(target, informed)
         if not self._surrogate_terms(target):
@@ -223,11 +224,12 @@ class Adaptation:
             draws = [target.design.fold(theta)[terms] for _, theta in self.window]
             return np.reshape(draws, (len(draws), terms.size))
 
-        archive = make_archive(target.design, inclusion, coefficients)
-        self.set_proposals(share, exchanges, archive, birth, informed.mean, sd)
+        archive = make_archive(target.design, inclusion + birth / 1e3, coefficients)
+        self.set_proposals(target, share, exchanges, archive, birth, informed.mean, sd)
 
     def set_proposals(
         self,
+        target: Target,
         concentration: float,
         exchanges: Exchanges,
         archive: Archive,
@@ -240,7 +242,7 @@ class Adaptation:
         # come and go. A birth or death changes it by a fraction of that.
         batch = 1 + int(math.sqrt(max(self.typical_size - self.sure_size, 0)) / 2.5)
         self.proposals = make_proposals(
-            np.r_[shares, joint], batch, exchanges, archive, *distributions
+            target, np.r_[shares, joint], batch, exchanges, archive, *distributions
         )
 
     def adapt_walk_length(self, acceptance: float, weight: float = 1.0) -> None:

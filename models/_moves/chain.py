@@ -6,8 +6,13 @@ from typing import Any
 import numpy as np
 
 from .adaptation import Adaptation, Work
+from .enrichment import Enrichment, Pathways
 from .slices import move_coefficients
 from .state import Position, Target
+
+# A pathway's level and its members can only change together in small steps. So they take this many
+# turns in a draw, each with this share of the usual moves.
+_TURNS, _TURN_EFFORT = 4, 0.25
 
 
 def _nothing() -> None:
@@ -18,28 +23,49 @@ class Chain(Position):
     """A position, the proposals that it has learned, and the two steps that make up a draw.
 
     `callback` is called before each draw, and can stop the chain by raising. `effort` multiplies
-    the number of moves in a draw.
+    the number of moves in a draw. With `pathways`, the chain also samples its prior on models.
     """
 
     def __init__(
-        self, target: Target, rng: np.random.Generator, callback: Callable[[], Any] = _nothing
+        self,
+        target: Target,
+        rng: np.random.Generator,
+        callback: Callable[[], Any] = _nothing,
+        pathways: Pathways | None = None,
     ) -> None:
         super().__init__(target)
+        self.enrichment = pathways and Enrichment(pathways)
+        self.set_target(target)
         self.rng, self.callback, self.effort = rng, callback, 1.0
         self.adaptation: Adaptation | None = None
         self._work: tuple[tuple[Adaptation, int, float], Work] | None = None
+
+    def set_target(self, target: Target) -> None:
+        super().set_target(self.enrichment.apply(target) if self.enrichment else target)
 
     def model_step(self, tune: int = 0) -> np.ndarray:
         """Move between models, and adapt if this is one of `tune` warm-up draws.
 
         Returns the `STATISTICS`: a row for each move, with the numbers tried and accepted.
         """
-        self.adaptation = self.adaptation or Adaptation.start(self.target)
+        if not self.enrichment:
+            return self._move(self.effort, tune)
+        counts: Any = 0
+        for turn in range(_TURNS):
+            counts += self._move(_TURN_EFFORT * self.effort, 0 if turn else tune)
+            assert self.adaptation is not None
+            self.enrichment.update(self, self.adaptation.proposals, self.rng)
+        return counts
+
+    def _move(self, effort: float, tune: int) -> np.ndarray:
+        if self.adaptation is None:
+            pathways = self.enrichment.pathways.membership if self.enrichment else None
+            self.adaptation = Adaptation.start(self.target, pathways)
         if tune:
-            return self.adaptation.warm_up(self, self.effort, tune, self.rng)
-        key = self.adaptation, self.adaptation.iteration, self.effort
+            return self.adaptation.warm_up(self, effort, tune, self.rng)
+        key = self.adaptation, self.adaptation.iteration, effort
         if self._work is None or self._work[0] != key:
-            self._work = key, self.adaptation.work(self.target, self.effort)
+            self._work = key, self.adaptation.work(self.target, effort)
         return self.adaptation.move(self, self._work[1], self.rng)
 
     def coefficient_step(self) -> tuple[int, float, float]:

@@ -12,8 +12,9 @@ import numpy as np
 
 from .._design.score import Design, terms_of
 from .._support.compile import helper
+from .slab import log_slab_ratio
 from .state import MOST_CHANGED, State, Target
-from .variates import draw_index, log_spherical_ratio, sum_of_squares
+from .variates import draw_index, sum_of_squares
 
 _LEAST_INCLUSION = 0.7
 # The log of the step size is uniform on this range, about the best for a normal posterior.
@@ -60,7 +61,7 @@ def propose_difference(
                     shift = shift if block[t] > 0 else -shift
                 proposal[t] = block[t] + shift
             squares = sum_of_squares(proposal), sum_of_squares(block)
-            log_ratio += log_spherical_ratio(*squares, block.size, target.df)
+            log_ratio += log_slab_ratio(*squares, block.size, target.slab)
             changes += 1
         first += block.size
     return changes, log_ratio

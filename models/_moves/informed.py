@@ -8,8 +8,9 @@ over a few draws makes good proposals for all of them.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from .._design.score import additive_score, term_products
+from .._design.score import term_products
 from .._risk.outcome import contrast
 from .._risk.smoothing import smoothed_derivatives
 from .state import Target
@@ -24,13 +25,23 @@ class InformedProposal(NamedTuple):
     variance: np.ndarray
 
 
-def marginal_proposal(target: Target) -> InformedProposal:
+def pathway_strength(pathways: csr_array, strength: np.ndarray) -> np.ndarray:
+    """Return z-scores for how far each pathway's covariates are stronger than the average one."""
+    excess = (strength - strength.mean()) / (strength.std() or 1.0)
+    return pathways @ excess / np.sqrt(np.maximum(pathways.sum(axis=1), 1))
+
+
+def marginal_proposal(target: Target, pathways: csr_array | None) -> InformedProposal:
     """Before any draw: go by each covariate's own association with the outcome."""
     start = target.design.start
     z = term_products(target.design, np.arange(start.size - 1), contrast(target.outcome))
-    strength = np.add.reduceat(z * z, start[:-1]) / 2 + target.log_weight
-    rank = (-strength).argsort(kind="stable").argsort()
-    return InformedProposal(1 / (rank + 5.0), np.clip(z / 4, -1, 1), np.ones(z.size))
+    strength = np.add.reduceat(z * z, start[:-1]) / 2
+    weight = 1 / ((-strength - target.log_weight).argsort(kind="stable").argsort() + 5.0)
+    if pathways is not None:
+        rank = (-pathway_strength(pathways, strength)).argsort(kind="stable").argsort()
+        share = weight.sum() / (rank + 1.0) ** 2 / np.maximum(pathways.sum(axis=1), 1)
+        weight = np.minimum(weight + share @ pathways, 0.5)
+    return InformedProposal(weight, np.clip(z / 4, -1, 1), np.ones(z.size))
 
 
 def with_moments(
@@ -62,7 +73,7 @@ def conditional_proposal(
     spread = np.maximum(squares - term_products(design, covariates, even) ** 2, 0)
     weight, first, second = np.zeros(d), np.zeros(spread.size), np.zeros(spread.size)
     for included, theta in draws:
-        score, size = additive_score(design, included, theta), np.count_nonzero(included)
+        score, size = target.score(included, theta), np.count_nonzero(included)
         if not (scale := score.std()) > 0:
             continue
         derivatives = smoothed_derivatives(target.outcome, score / scale, 0.35 * n**-0.2)
@@ -70,6 +81,9 @@ def conditional_proposal(
         curvature = target.pair_cost * derivatives.expected_curvature.sum()
         variance = 1 / (1 + curvature / scale**2 * spread)
         mean = -variance * term_products(design, covariates, gradient - gradient.mean()) / scale
+        if target.slab.mixture.size:
+            # Every block is in the draw, so the gradient is only what it has left.
+            mean += (1 - variance) * theta
         log_odds = np.add.reduceat(mean**2 / variance + np.log(variance), design.start[:-1]) / 2
         log_odds += target.log_weight + target.log_size[min(size + 1, d)] - target.log_size[size]
         own = np.exp(log_odds.clip(-50, 0))

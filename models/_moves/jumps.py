@@ -12,19 +12,19 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from .._design.score import terms_of
 from .._support.compile import Box, helper, kernel
 from .differences import Archive, propose_difference
 from .exchanges import Exchanges
+from .slab import Slab, draw_slab, log_slab_ratio
 from .state import MOST_CHANGED, State, Target, discordance_limit, try_blocks
 from .variates import (
     Categorical,
     categorical_quantile,
     draw_categorical,
     draw_index,
-    draw_slab,
-    log_spherical_ratio,
     make_categorical,
     sum_of_squares,
 )
@@ -50,9 +50,25 @@ class Proposals(NamedTuple):
     batch: int  # the most covariates that come, or go, at once
     exchanges: Exchanges
     archive: Archive
+    components: np.ndarray  # for a slab that is a mixture: see `_component_table`
+
+
+def _component_table(target: Target, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """For each covariate, the cumulative probabilities of proposing each component of the slab.
+
+    `mean` and `sd` are read as a Gaussian likelihood times a standard normal prior. A proposal is
+    that likelihood times the slab.
+    """
+    if not (mixture := target.slab.mixture).size:
+        return np.zeros((0, 0))
+    variance = 1 / (np.maximum(sd**-2 - 1, 0)[:, None] + 1 / mixture[0])
+    by_term = (np.log(variance) - mixture[1] + variance * (mean / sd**2)[:, None] ** 2) / 2
+    log_mass = mixture[2] + np.add.reduceat(by_term, target.design.start[:-1])
+    return softmax(log_mass, axis=1).cumsum(axis=1)
 
 
 def make_proposals(
+    target: Target,
     shares: np.ndarray,
     batch: int,
     exchanges: Exchanges,
@@ -63,18 +79,19 @@ def make_proposals(
 ) -> Proposals:
     picks = make_categorical(shares), make_categorical(birth), np.log(birth / birth.sum())
     batch = min(batch, MOST_CHANGED)
-    return Proposals(*picks, mean, sd, np.log(sd), batch, exchanges, archive)
+    components = _component_table(target, mean, sd)
+    return Proposals(*picks, mean, sd, np.log(sd), batch, exchanges, archive, components)
 
 
 @helper
-def _log_importance(block: np.ndarray, first: int, proposals: Proposals, df: float) -> float:
+def _log_importance(block: np.ndarray, first: int, proposals: Proposals, slab: Slab) -> float:
     """Log of the slab's density over the proposal's, at one block."""
     own, square, log_volume = 0.0, 0.0, 0.0
     for t in range(block.size):
         own += block[t] ** 2
         square += ((block[t] - proposals.mean[first + t]) / proposals.sd[first + t]) ** 2
         log_volume += proposals.log_sd[first + t]
-    return log_spherical_ratio(own, square, block.size, df) + log_volume
+    return log_slab_ratio(own, square, block.size, slab) + log_volume
 
 
 @helper
@@ -86,9 +103,24 @@ def _propose_random_walk(
     proposal, step_size = state.proposed[0, : block.size], 0.2 + 1.2 * rng.random()
     for t in range(block.size):
         proposal[t] = block[t] + step_size * proposals.sd[first + t] * rng.standard_normal()
-    return log_spherical_ratio(
-        sum_of_squares(proposal), sum_of_squares(block), block.size, target.df
-    )
+    return log_slab_ratio(sum_of_squares(proposal), sum_of_squares(block), block.size, target.slab)
+
+
+@helper(inline=False)
+def _propose_from_mixture(
+    target: Target, state: State, proposals: Proposals, j: int, rng: np.random.Generator
+) -> float:
+    """Draw an included block afresh, as `_component_table` says, and return the log ratio."""
+    first, k, uniform, log_ratio = target.design.start[j], 0, rng.random(), 0.0
+    while k < proposals.components.shape[1] - 1 and proposals.components[j, k] < uniform:
+        k += 1
+    for t in range(target.design.start[j + 1] - first):
+        inverse, old = proposals.sd[first + t] ** -2, state.theta[first + t]
+        linear, precision = proposals.mean[first + t] * inverse, max(inverse - 1, 0.0)
+        variance = 1 / (precision + 1 / target.slab.mixture[0, k])
+        new = state.proposed[0, t] = variance * linear + math.sqrt(variance) * rng.standard_normal()
+        log_ratio += (old - new) * (linear - precision * (old + new) / 2)
+    return log_ratio
 
 
 @helper
@@ -112,18 +144,18 @@ def propose_independent(
     rng: np.random.Generator,
 ) -> float:
     """Drop the present blocks, and draw the new ones from their proposals; return the log ratio."""
-    start, df, log_ratio = target.design.start, target.df, 0.0
+    start, slab, log_ratio = target.design.start, target.slab, 0.0
     for i in range(changes):
         j = state.changed[i]
         block, first = state.theta[terms_of(start, j)], start[j]
         if state.included[j]:
-            log_ratio -= _log_importance(block, first, proposals, df)
+            log_ratio -= _log_importance(block, first, proposals, slab)
         if i >= leaving:
             proposal = state.proposed[i, : block.size]
-            draw_slab(proposal, df, rng)
+            draw_slab(proposal, slab, rng)
             for t in range(proposal.size):
                 proposal[t] = proposals.mean[first + t] + proposals.sd[first + t] * proposal[t]
-            log_ratio += _log_importance(proposal, first, proposals, df)
+            log_ratio += _log_importance(proposal, first, proposals, slab)
     return log_ratio
 
 
@@ -224,6 +256,8 @@ def jump(
             _propose_exchange(target, state, proposals.exchanges)
         elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
             log_ratio += _propose_random_walk(target, state, proposals, state.changed[0], rng)
+        elif move == _UPDATE and proposals.components.size:
+            log_ratio += _propose_from_mixture(target, state, proposals, state.changed[0], rng)
         else:
             log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)

@@ -42,9 +42,11 @@ def pool_adaptations(target: Target, chains: list[Adaptation], seen: RoundSummar
     concentration = float(np.interp(effect, *_CONCENTRATION))
     exchanges = make_exchanges(target.design, odds + birth, mean, _EXCHANGE_CANDIDATES)
     archive = make_archive(
-        target.design, seen.inclusion, lambda x: seen.coefficients[:, x].toarray()
+        target.design, seen.inclusion + squares / 1e3, lambda x: seen.coefficients[:, x].toarray()
     )
-    new.set_proposals(concentration, exchanges, archive, birth + odds / odds.sum(), mean, sd)
+    new.set_proposals(
+        target, concentration, exchanges, archive, birth + odds / odds.sum(), mean, sd
+    )
     if seen.points:
         new.refit_surrogate(target, seen.inclusion, SCHEDULE[-1]._replace(new_hessian=True))
     if surrogate := new.surrogate:

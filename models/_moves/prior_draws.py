@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._support.compile import kernel
-from .variates import draw_slab
+from .slab import Slab, draw_slab
 
 
 @kernel
@@ -35,12 +35,12 @@ def draw_model(
 
 
 @kernel
-def draw_blocks(rng: np.random.Generator, owner: np.ndarray, df: float) -> np.ndarray:
+def draw_blocks(rng: np.random.Generator, owner: np.ndarray, slab: Slab) -> np.ndarray:
     """Draw every block from the slab; `owner` gives each term's covariate, in order."""
     theta = np.empty(owner.size)
     first = 0
     for last in range(1, owner.size + 1):
         if last == owner.size or owner[last] != owner[first]:
-            draw_slab(theta[first:last], df, rng)
+            draw_slab(theta[first:last], slab, rng)
             first = last
     return theta

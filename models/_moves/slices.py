@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from .._design.score import terms_of
+from .._risk.count import count
 from .._support.compile import Box, boxed, helper, kernel
+from .slab import draw_scale, log_slab_ratio
 from .state import (
     Position,
     State,
@@ -17,12 +19,14 @@ from .state import (
     rescale,
     try_blocks,
 )
-from .variates import draw_index, draw_scale, log_spherical_ratio, sum_of_squares
+from .variates import draw_index, sum_of_squares
 
 # A draw makes min(a, b / n) moves of each kind, for these (a, b), since a move's cost grows with n.
 _ROTATIONS, _STRETCHES, _SLICES = (4, 6000), (16, 1500), (4, 500)
 # The standard deviation of the log of a stretch.
 _STRETCH = 0.4
+# Beside an offset, a draw also makes this many stretches of all blocks at once.
+_COMMON_STRETCHES = 4
 
 
 def move_coefficients(
@@ -34,9 +38,31 @@ def move_coefficients(
     """
     n = position.state.score.size
     plan = [effort * min(most, rows / n) for most, rows in (_ROTATIONS, _STRETCHES, _SLICES)]
+    if position.target.offset.size:
+        _stretch_together(position.boxed(), math.ceil(effort * _COMMON_STRETCHES), boxed(rng))
     found = move_blocks(position.boxed(fresh=False), math.ceil(plan[0]), *plan[1:], boxed(rng))
     position.stale = False
     return found
+
+
+@kernel
+def _stretch_together(position: Box, attempts: int, generator: Box) -> None:
+    """Change the scale of the coefficients relative to the offset. The score is left stale."""
+    (target, state), rng = position.value, generator.value
+    scale, discordant = 1.0, state.discordant[0]
+    for _ in range(attempts):
+        factor, log_ratio = math.exp(rng.standard_normal() * math.exp(-3.5 * rng.random())), 0.0
+        for j in state.active[: state.size[0]]:
+            block = state.theta[terms_of(target.design.start, j)]
+            square = scale**2 * sum_of_squares(block)
+            log_ratio += log_slab_ratio(factor**2 * square, square, block.size, target.slab)
+            log_ratio += block.size * math.log(factor)
+        for i in range(state.score.size):
+            state.trial[i] = target.offset[i] + scale * factor * (state.score[i] - target.offset[i])
+        found = count(target.outcome, state.trial, np.inf, state.scratch)
+        if log_ratio + rng.standard_exponential() > target.pair_cost * (found - discordant):
+            scale, discordant = scale * factor, found
+    rescale(target, state, scale)
 
 
 @helper(inline=False)
@@ -68,7 +94,7 @@ def _propose_stretch(target: Target, state: State, rng: np.random.Generator) -> 
         state.proposed[0, t] = factor * block[t]
     new = square * factor**2
     log_ratio = (block.size + 6) * math.log(factor) - math.log(1 + (new**3 - square**3) / total)
-    return log_ratio + log_spherical_ratio(new, square, block.size, target.df)
+    return log_ratio + log_slab_ratio(new, square, block.size, target.slab)
 
 
 @helper
@@ -122,7 +148,7 @@ def move_blocks(
     for _ in range(int(slices + rng.random()) if state.size[0] else 0):
         j = state.changed[0] = state.active[draw_index(rng, state.size[0])]
         block = state.theta[terms_of(target.design.start, j)]
-        scale = draw_scale(sum_of_squares(block), block.size, target.df, rng)
+        scale = draw_scale(sum_of_squares(block), block.size, target.slab, rng)
         for t in range(block.size):
             proposed[1, t] = scale * rng.standard_normal()
         limit = discordance_limit(target, state, 0.0, rng)

@@ -14,6 +14,7 @@ import numpy as np
 from .._design.score import (
     Design,
     Pending,
+    additive_score,
     change_block,
     check_shapes,
     new_pending,
@@ -23,7 +24,8 @@ from .._design.score import (
 from .._risk.count import Scratch, count, new_scratch
 from .._risk.outcome import Outcome
 from .._support.compile import Box, helper, kernel
-from .variates import draw_scale, sum_of_squares
+from .slab import Slab, draw_scale
+from .variates import sum_of_squares
 
 # The most covariates that one move changes.
 MOST_CHANGED = 8
@@ -39,7 +41,18 @@ class Target(NamedTuple):
     log_size: np.ndarray  # log P(m) = log_size[size of m] + sum of log_weight over m
     log_weight: np.ndarray
     forced: np.ndarray
-    df: float  # of the slab; infinite for a Gaussian
+    slab: Slab
+    offset: np.ndarray  # empty, or added to each row's score; it holds single-precision values
+
+    def independent(self, log_odds: np.ndarray) -> "Target":
+        """Let the free covariates enter independently. `log_odds` may later change in place."""
+        size = np.arange(self.log_size.size)
+        possible = (self.forced.sum() <= size) & (size <= self.forced.size)
+        return self._replace(log_size=np.where(possible, 0.0, -np.inf), log_weight=log_odds)
+
+    def score(self, included: np.ndarray, theta: np.ndarray) -> np.ndarray:
+        score = additive_score(self.design, included, theta)
+        return score + self.offset if self.offset.size else score
 
 
 class State(NamedTuple):
@@ -139,6 +152,8 @@ def refresh(position: Box) -> None:
     target, state = position.value
     list_active(state)
     write_score(state.score, target.design, state.included, state.theta, state.pending)
+    for i in range(target.offset.size):
+        state.score[i] += target.offset[i]
     finite = True
     for i in range(state.score.size):
         finite &= abs(state.score[i]) < np.inf
@@ -212,13 +227,16 @@ def try_blocks(target: Target, state: State, leaving: int, changes: int, limit: 
 def draw_length(target: Target, state: State, factor: float, rng: np.random.Generator) -> float:
     """Gibbs update of the common scale of the included coefficients, now `factor * theta`.
 
-    The risk ignores that scale, so its conditional law is the prior's. Returns the new `factor`.
+    Without an offset the risk ignores that scale, so its conditional law is the prior's. With one
+    the scale stays. Returns the new `factor`.
     """
+    if target.offset.size:
+        return factor
     square, terms = 0.0, 0
     for j in state.active[: state.size[0]]:
         block = state.theta[terms_of(target.design.start, j)]
         own = sum_of_squares(block)
-        square += own / draw_scale(own * factor**2, block.size, target.df, rng) ** 2
+        square += own / draw_scale(own * factor**2, block.size, target.slab, rng) ** 2
         terms += block.size
     return math.sqrt(2 * rng.standard_gamma(terms / 2) / square) if square > 0 else factor
 

@@ -1,4 +1,4 @@
-"""Random variates that the moves share, and the slab's density."""
+"""Random variates that the moves share."""
 
 import math
 from typing import NamedTuple
@@ -49,27 +49,11 @@ def draw_categorical(selection: Categorical, rng: np.random.Generator) -> int:
 
 
 @helper
-def log_spherical_ratio(square: float, other: float, width: int, df: float) -> float:
-    """Log of a standard multivariate t's density at one squared length, over that at the other."""
-    if df == np.inf:
-        return (other - square) / 2
-    return (df + width) / 2 * math.log((df + other) / (df + square))
-
-
-@helper
 def sum_of_squares(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
         total += value * value
     return total
-
-
-@helper
-def draw_scale(square: float, width: int, df: float, rng: np.random.Generator) -> float:
-    """Draw the scale that makes a t block Gaussian, given `width` values' sum of squares."""
-    if df == np.inf:
-        return 1.0
-    return math.sqrt((df + square) / (2 * rng.standard_gamma((df + width) / 2)))
 
 
 @helper
@@ -94,11 +78,3 @@ def log_twice_above(floor: float) -> float:
     # Further out the probability underflows, and this asymptotic series is right to eight digits.
     series = math.log1p(3 / floor**4 - 1 / floor**2)
     return series - floor**2 / 2 - math.log(floor * math.sqrt(math.pi / 2))
-
-
-@helper
-def draw_slab(block: np.ndarray, df: float, rng: np.random.Generator) -> None:
-    """Fill a block from the prior, which is also an excluded block's posterior."""
-    scale = draw_scale(0.0, 0, df, rng)
-    for t in range(block.size):
-        block[t] = scale * rng.standard_normal()

@@ -23,7 +23,7 @@ from .._outcomes.cumulative_link import CumulativeLink
 from .._outcomes.curve import Curve
 from .._outcomes.mixture import Mixture
 from .._outcomes.survival import Survival
-from .._priors.classes import AutoPrior, BetaBinomial, Dense, SpikeSlab
+from .._priors.classes import AutoPrior, BetaBinomial, Dense, GroupedPrior, Horseshoe, SpikeSlab
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +80,7 @@ _BIT_GENERATORS = (
 )
 # Their names, and those of their fields, are part of the file format.
 _RECORDS = (
-    *(SpikeSlab, BetaBinomial, Dense, AutoPrior),
+    *(SpikeSlab, BetaBinomial, Dense, AutoPrior, GroupedPrior, Horseshoe),
     *(Classes, Amounts, Survival, Calibration, CumulativeLink, Mixture, Curve, Margin, Pair),
     *(Linear, Legendre, Trigonometric, PaperDictionary, BSplines, Unsaved),
 )

@@ -107,3 +107,4 @@ class Run(NamedTuple):
     watched: np.ndarray
     stats: dict[str, np.ndarray]
     inclusion: Inclusion
+    levels: np.ndarray | None = None  # of each pathway along a last axis, and then the base level

@@ -9,7 +9,7 @@ covariates relative to the others.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ class Prior(ABC):
     slab_df: float | None = None
     forced_scale: float | None = None
 
+    # Whether a fit fills in the parameters that are None.
+    _automatic: ClassVar[bool] = False
+
     def __post_init__(self) -> None:
         if self.forced_scale is not None:
             check_number("forced_scale", self.forced_scale, below=1e6)
@@ -59,8 +62,8 @@ class Prior(ABC):
         shown = []
         for field in sorted(fields(self), key=lambda field: bool(field.kw_only)):
             value = getattr(self, field.name)
-            if field.name == "weights" and value is not None:
-                shown.append(f"weights=<{len(value)} values>")
+            if field.name in ("weights", "pathways") and value is not None:
+                shown.append(f"{field.name}=<{len(value)} values>")
             elif value is not None and np.size(value):
                 shown.append(f"{field.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
@@ -172,6 +175,8 @@ class AutoPrior(Prior):
 
     expected_size: float | None = None
 
+    _automatic = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.expected_size is not None:
@@ -179,3 +184,99 @@ class AutoPrior(Prior):
 
     def log_size_mass(self, d: int) -> np.ndarray:
         raise TypeError("An AutoPrior has no law of its own; a fit's prior_ has.")
+
+
+@dataclass(frozen=True, repr=False)
+class GroupedPrior(Prior):
+    """Learn an inclusion rate for each pathway, or any other named set of columns.
+
+    All covariates share a base rate. A pathway may be enriched, which multiplies its members' odds
+    by 2, 4, ... or 256. Beforehand, it is as likely as not that any pathway is. A fitted ranker's
+    `pathways` method reports on each.
+
+    Parameters
+    ----------
+    pathways : mapping
+        From a name to a list of columns, by name or, for an array, by position. Pathways may
+        overlap, and need not cover the table.
+    expected_size : float, default=None
+        About the prior mean of the number of covariates if no pathway is enriched. None estimates
+        it from the data.
+    weights, forced, slab_df, forced_scale : optional
+        As in `AutoPrior`. A forced covariate says nothing about its pathways.
+
+    Examples
+    --------
+    >>> from concordant.models import GroupedPrior
+    >>> GroupedPrior({"repair": ["BRCA1", "BRCA2", "ATM"], "cycle": ["CDK4", "RB1", "ATM"]})
+    GroupedPrior(pathways=<2 values>)
+    """
+
+    pathways: Mapping[Any, Sequence[str | int]]
+    expected_size: float | None = None
+
+    _automatic = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expected_size is not None:
+            check_number("expected_size", self.expected_size)
+        if not isinstance(self.pathways, Mapping | pd.Series) or not len(self.pathways):
+            raise ValueError(
+                f"pathways must be a dict from names to lists of columns; got {self.pathways!r}."
+            )
+        for name, columns in self.pathways.items():
+            if not (pd.api.types.is_list_like(columns) and len(columns := list(columns))):
+                raise ValueError(
+                    f"pathways[{name!r}] must be a list of one or more columns; got {columns!r}."
+                )
+        object.__setattr__(self, "pathways", {k: list(x) for k, x in self.pathways.items()})
+
+    @property
+    def enriched(self) -> float:
+        """The prior probability that any one pathway is enriched."""
+        return 1 - 0.5 ** (1 / len(self.pathways))
+
+    def log_size_mass(self, d: int) -> np.ndarray:
+        if self.expected_size is None:
+            raise TypeError("This GroupedPrior has no law of its own; a fit's prior_ has.")
+        # It is about that of the models in which no pathway is enriched.
+        return BetaBinomial(self.expected_size, max(self.expected_size, 1)).log_size_mass(d)
+
+
+@dataclass(frozen=True, repr=False)
+class Horseshoe(Dense):
+    """No selection, but most effects are shrunk nearly to zero: the regularised horseshoe.
+
+    A covariate's coefficients are Gaussian with a scale of their own, t / sqrt(1 + t^2), where t
+    is half-Cauchy. So a few scales are near one, and the others near zero. Every inclusion
+    probability is 1; judge the covariates by their importance and their effects' bands.
+
+    Parameters
+    ----------
+    expected_size : float, default=None
+        The prior mean of the sum of the squared scales, which is about the number of covariates
+        that escape the shrinkage. None estimates it from the data.
+    weights, forced, slab_df, forced_scale : optional
+        They must be left out.
+
+    References
+    ----------
+    Piironen and Vehtari (2017). Sparsity information and regularization in the horseshoe and other
+    shrinkage priors. Electronic Journal of Statistics 11.
+    """
+
+    expected_size: float | None = None
+
+    _automatic = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.expected_size is not None:
+            check_number("expected_size", self.expected_size)
+        given = self.weights, self.slab_df, self.forced_scale
+        if len(self.forced) or any(x is not None for x in given):
+            raise ValueError(
+                "Horseshoe shrinks every covariate alike, so it takes no weights, forced, slab_df "
+                "or forced_scale. AutoPrior does."
+            )

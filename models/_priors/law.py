@@ -10,7 +10,11 @@ from scipy.special import logsumexp
 from concordant._text import quote
 
 from .._support.arrays import log_choose
-from .classes import Prior
+from .classes import GroupedPrior, Horseshoe, Prior
+
+# Neighbouring scales of the horseshoe's quadrature have this ratio. The least is this share of the
+# median scale.
+_SCALE_RATIO, _LEAST_SCALE = 2**0.5, 1 / 16
 
 
 class ModelLaw(NamedTuple):
@@ -102,10 +106,33 @@ def _symmetric_ratios(weights: np.ndarray) -> np.ndarray:
     return ratio
 
 
+def horseshoe_components(prior: Horseshoe, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the variances and the weights of a block's components, among `d` covariates."""
+    if not (size := prior.expected_size or 0) < d:
+        raise ValueError(f"expected_size={size!r} must be less than the number of covariates, {d}.")
+    # If t is half-Cauchy with the scale tau, the mean of t^2 / (1 + t^2) is tau / (1 + tau).
+    tau = size / (d - size)
+    steps = np.ceil(-np.log(_LEAST_SCALE * min(tau, 1)) / np.log(_SCALE_RATIO))
+    scales = _SCALE_RATIO ** np.arange(-steps, 1)
+    edges = scales[1:] / np.sqrt(_SCALE_RATIO)
+    below = np.arctan(edges / np.sqrt(1 - edges**2) / tau) * 2 / np.pi
+    return scales**2, np.diff(below, prepend=0, append=1)
+
+
+def pathway_columns(prior: GroupedPrior, names: Sequence[str], named: bool) -> list[np.ndarray]:
+    """Return the positions of each pathway's columns."""
+    index = pd.Index(names)
+    return [
+        np.unique(find_columns(f"The pathway {name!r}", columns, index, named))
+        for name, columns in prior.pathways.items()
+    ]
+
+
 def find_columns(what: str, keys: Any, names: Sequence[str], named: bool) -> np.ndarray:
     """Return the positions of columns, given their names or, for an array, those positions."""
     keys = [str(key) if named or isinstance(key, str) else f"x{key}" for key in keys]
-    positions = pd.Index(names).get_indexer(keys) if keys else np.empty(0, dtype=int)
+    index = names if isinstance(names, pd.Index) else pd.Index(names)
+    positions = index.get_indexer(keys) if keys else np.empty(0, dtype=int)
     if unknown := [key for key, position in zip(keys, positions, strict=True) if position < 0]:
         raise ValueError(f"{what} names columns that X lacks: {quote(unknown)}.")
     return positions

@@ -5,12 +5,13 @@ expects as many covariates as the pilot found useful. Both change smoothly with 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from .._design.dictionaries import Legendre
-from .._priors.classes import AutoPrior, BetaBinomial
+from .._priors.classes import AutoPrior, BetaBinomial, Horseshoe, Prior
 from .._priors.law import ModelLaw
 from .._risk.outcome import UNSEEN_UNITS, Response
 from .._risk.smoothing import smoothed_derivatives
@@ -65,13 +66,16 @@ def choose_dictionary(pilot: Pilot, d: int, paired: bool) -> Legendre:
     return Legendre(most if paired else min(int(_LEAST_SCALE ** (-1 / decay)), most), decay=decay)
 
 
-def choose_prior(pilot: Pilot, known: AutoPrior, d: int) -> BetaBinomial:
-    """Return a prior on `d` free covariates, whose concentration is its expected size."""
+def choose_prior(pilot: Pilot, known: Any, d: int) -> Prior:
+    """Fill in a prior on `d` free covariates. An `AutoPrior`'s concentration is its size."""
     size = known.expected_size or _expected_size(pilot, d)
-    df = known.slab_df or _rounded(_SLAB_DF + size / _EFFECTS_A_DEGREE)
-    prior = BetaBinomial(
-        size, max(size, 1.0), weights=known.weights, forced=known.forced, slab_df=df
-    )
+    prior = replace(known, expected_size=size)
+    if isinstance(known, Horseshoe):
+        return prior
+    if isinstance(known, AutoPrior):
+        prior = BetaBinomial(size, max(size, 1.0), weights=known.weights, forced=known.forced)
+    df = _rounded(_SLAB_DF + (size + pilot.in_pathways) / _EFFECTS_A_DEGREE)
+    prior = replace(prior, slab_df=known.slab_df or df)
     if pilot.log_weight.shape[1] == 1:
         return replace(prior, forced_scale=known.forced_scale)
     # Beside many covariates each is shrunk more, so the scale is that of the models of this size.
@@ -94,10 +98,16 @@ def sparse_dictionary(n: float) -> Legendre:
     return Legendre(int(np.clip(np.cbrt(n) / 2, 3, PILOT_DICTIONARY.degree)))
 
 
-def choose_temperature(pilot: Pilot, response: Response, law: ModelLaw) -> float:
+def typical_size(prior: Prior, law: ModelLaw) -> float:
+    """Return how many covariates the prior expects to have an effect."""
+    if isinstance(prior, Horseshoe) and prior.expected_size:
+        return prior.expected_size
+    return max(law.size_probability @ np.arange(law.forced.size + 1), 0.25)
+
+
+def choose_temperature(pilot: Pilot, response: Response, d: int, size: float) -> float:
     """Return the largest lambda that bounds the Bayes factor of a noise covariate of any scale."""
-    d, outcome = law.forced.size, response.outcome
-    size = max(law.size_probability @ np.arange(d + 1), 0.25)
+    outcome, size = response.outcome, min(size + pilot.in_pathways, d)
     bound = _LEAST_BOUND + pilot.signal * _BOUND_SLOPE * np.log(d / size)
     n = np.unique(response.cluster).size
     at_constant = smoothed_derivatives(outcome, 0 * pilot.score, 1.0).gradient

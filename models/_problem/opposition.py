@@ -10,7 +10,6 @@ from scipy.special import ndtri
 from concordant._text import quote
 
 from .._design.extend import seen_counts
-from .._moves.chain import Chain
 from .._support.compile import interruptible
 from .._support.threads import one_blas_thread
 from .problem import Choices, build_problem
@@ -30,7 +29,7 @@ def opposed(sample: Sample, choices: Choices) -> list[str]:
     if not (direction := read_directions(choices.monotone, sample.table.schema)).any():
         return []
     problem = build_problem(sample, replace(choices, monotone=None))
-    basis, chain = problem.basis, Chain(problem.target, np.random.default_rng(0))
+    basis, chain = problem.basis, problem.chain(np.random.default_rng(0))
     constrained = np.flatnonzero(np.isin(basis.columns, np.flatnonzero(direction)))
     draws: dict[int, list[np.ndarray]] = {j: [] for j in constrained.tolist()}
     chain.warm_up(_WARM_UP)

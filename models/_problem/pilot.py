@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve
-from scipy.special import softmax
+from scipy.sparse import csr_array
+from scipy.special import logsumexp, softmax
 
 from .._design.score import Design, dense_terms, term_products
+from .._moves.informed import pathway_strength
 from .._risk.blocks import join_small_strata
 from .._risk.outcome import Response, contrast
 from .._support.arrays import ranges
@@ -31,6 +33,7 @@ class Pilot(NamedTuple):
     signal: float  # from 0, if those do no better than chance or the forced ones alone, to 1
     sizes: np.ndarray  # the models' numbers of covariates, beside the forced ones
     log_weight: np.ndarray  # of the models, by the leading axes of `scalings` and then by size
+    in_pathways: float = 0.0  # how many more covariates are useful, as members of pathways
 
 
 def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
@@ -105,16 +108,24 @@ def _score_fold(
     hashes: np.ndarray,
     forced: np.ndarray,
     response: Response,
+    pathways: csr_array | None,
 ) -> np.ndarray:
     """Return the scores of the rows `test`, by row of `scalings` and by size.
 
     Of covariates that are equally strong, as sparse ones often are, the lower hash goes first.
-    The terms are centred within each stratum, since only differences within one matter.
+    The terms are centred within each stratum, since only differences within one matter. Given
+    `pathways`, only the members of the strongest are used, and of any that is strong beyond chance.
     """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, direction = target[train] - share @ target[train], np.zeros(weight.size)
     direction[train] = share * target
-    best = np.lexsort((hashes, -_strength(design, direction).astype(np.float32), ~forced))
+    strength = _strength(design, direction)
+    best = np.lexsort((hashes, -strength.astype(np.float32), ~forced))
+    if pathways is not None:
+        z = pathway_strength(pathways, strength)
+        z[pathways.sum(axis=1) == 0] = -np.inf
+        strong = z >= min(z.max(), 1 + np.sqrt(2 * np.log(z.size)))
+        best = best[(forced | (strong @ pathways > 0))[best]]
     best = best[: sizes[-1] + forced.sum()]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
 
@@ -144,7 +155,12 @@ def _score_fold(
 
 
 def _cross_validate(
-    design: Design, response: Response, sizes: np.ndarray, scalings: np.ndarray, forced: np.ndarray
+    design: Design,
+    response: Response,
+    sizes: np.ndarray,
+    scalings: np.ndarray,
+    forced: np.ndarray,
+    pathways: csr_array | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return every model's held-out scores, of unit variance, and its log likelihood."""
     direction, weight = contrast(response.outcome), response.effective_weight
@@ -162,9 +178,8 @@ def _cross_validate(
         for fold in range(min(_FOLDS, n_clusters)):
             held = place[by_place] % _FOLDS == fold
             train, test = by_place[~held][:_MOST_ROWS], by_place[held]
-            repeat[..., test] = _score_fold(
-                design, train, test, target, weight, sizes, scalings, hashes, forced, response
-            )
+            models = sizes, scalings, hashes, forced, response, pathways
+            repeat[..., test] = _score_fold(design, train, test, target, weight, *models)
     share = weight / weight.sum()
     scores = _standardise(scores, share)
     correlation = (scores @ (share * _standardise(target, share))).mean(axis=0).clip(0, 0.99)
@@ -177,14 +192,23 @@ def _standardise(x: np.ndarray, share: np.ndarray) -> np.ndarray:
 
 
 def run_pilot(
-    design: Design, response: Response, scalings: np.ndarray, forced: np.ndarray
+    design: Design,
+    response: Response,
+    scalings: np.ndarray,
+    forced: np.ndarray,
+    pathways: csr_array | None = None,
 ) -> Pilot:
-    """Try each way to scale the design's terms, along the last axis of `scalings`, at each size."""
+    """Try each way to scale the design's terms, along the last axis of `scalings`, at each size.
+
+    Given `pathways`, try each of those models on all covariates, and on the strong pathways'.
+    """
     most = int(np.clip(np.sum(~forced), 1, _MOST_COVARIATES))
     sizes = np.unique(np.minimum(2 ** np.arange(most.bit_length() + 1), most))
     flat = scalings.reshape(-1, scalings.shape[-1]).astype(np.float32)
     tried = np.r_[0, sizes] if forced.any() else sizes
-    scores, fit = _cross_validate(design, response, tried, flat, forced)
+    kinds = [None] if pathways is None or not pathways.nnz else [None, pathways]
+    found = [_cross_validate(design, response, tried, flat, forced, own) for own in kinds]
+    scores, fit = map(np.concatenate, zip(*found, strict=True))
     baseline = fit[:, 0].max() if 0 < forced.mean() < 1 else 0.0
     scores, fit = scores[:, -sizes.size :], fit[:, -sizes.size :]
     # The prior on the size is uniform, since too large a size costs little. Each model represents
@@ -194,10 +218,15 @@ def run_pilot(
     evidence = (fit - baseline) / 2
     # Spurious effects would hide the ties of a discrete score, so here the prior is 1 / size.
     score = np.tensordot(softmax(evidence - np.log(sizes)), scores, 2)
+    by_kind = log_weight.reshape(len(kinds), *scalings.shape[:-1], -1)
+    # Beside the members, a model of pathways counts as one covariate.
+    size = float(np.exp(model_weight[: len(flat)].sum(axis=0) @ np.log(sizes)))
+    largest = 0 if pathways is None else pathways.sum(axis=1).max()
     return Pilot(
         score=score / (score.std() or 1.0),
-        size=float(np.exp(model_weight.sum(axis=0) @ np.log(sizes))),
+        size=size,
+        in_pathways=float(model_weight[len(flat) :].sum(axis=0) @ np.minimum(sizes, largest)),
         signal=1 - 1 / max(float(np.sum(model_weight * evidence)), 1.0),
         sizes=sizes,
-        log_weight=log_weight.reshape(*scalings.shape[:-1], -1),
+        log_weight=logsumexp(by_kind, axis=0),
     )

@@ -1,8 +1,9 @@
 """From a user's table and choices to the arrays of a Gibbs posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,10 +22,14 @@ from .._design.dictionaries import (
 from .._design.monotone import constrain
 from .._design.pairs import Additive
 from .._design.score import Design
+from .._moves.chain import Chain
+from .._moves.enrichment import Pathways
+from .._moves.prior_draws import draw_blocks, draw_model
+from .._moves.slab import Slab
 from .._moves.state import Target
 from .._outcomes.family import OutcomeFamily
-from .._priors.classes import AutoPrior, Dense, Prior
-from .._priors.law import ModelLaw, find_columns, model_law
+from .._priors.classes import AutoPrior, Dense, GroupedPrior, Horseshoe, Prior
+from .._priors.law import ModelLaw, find_columns, horseshoe_components, model_law
 from .._risk.outcome import Response
 from .._support.checks import check_number, is_auto
 from .._support.compile import interruptible
@@ -36,8 +41,10 @@ from .automatic import (
     choose_dictionary,
     choose_prior,
     choose_temperature,
+    typical_size,
 )
 from .misfit import with_levels, with_steps
+from .pathways import membership, pathway_prior
 from .pilot import Pilot, run_pilot
 from .sample import Sample, comparable_values
 from .screen import pair_weight, screen
@@ -69,8 +76,9 @@ class Choices:
         check_interactions(self.interactions)
         if is_auto(self.interactions) and isinstance(self.prior, Dense):
             raise ValueError(
-                "interactions='auto' needs a prior that can leave a pair out, and Dense cannot. "
-                "Name the pairs, or force the covariates in with AutoPrior(forced=[...])."
+                "interactions='auto' needs a prior that can leave a pair out, and "
+                f"{type(self.prior).__name__} cannot. Name the pairs, or force the covariates in "
+                "with AutoPrior(forced=[...])."
             )
         if not (is_auto(self.prior) or isinstance(self.prior, Prior)):
             raise ValueError(
@@ -110,6 +118,36 @@ class Problem:
         return np.where(self.law.forced, self.prior.forced_scale or 1.0, 1.0)
 
     @cached_property
+    def pathways(self) -> Pathways | None:
+        """The hierarchy of a `GroupedPrior`. With one, `law` holds only its fixed parts."""
+        if not isinstance(self.prior, GroupedPrior):
+            return None
+        members = membership(self.prior, self.schema, self.basis.columns, self.law.forced)
+        return pathway_prior(self.prior, members, self.law)
+
+    @property
+    def slab(self) -> Slab:
+        if isinstance(self.prior, Horseshoe):
+            return Slab.of_components(*horseshoe_components(self.prior, len(self.basis)))
+        return Slab.student(self.prior.slab_df)
+
+    def chain(self, rng: np.random.Generator, *callback: Callable[[], Any]) -> Chain:
+        return Chain(self.target, rng, *callback, pathways=self.pathways)
+
+    def draw_prior(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Any]:
+        """Draw the indicators, the coefficients and, if there are pathways, their levels."""
+        law, widths = self.law, np.diff(self.design.start)
+        if self.pathways:
+            levels = self.pathways.draw_levels(rng)
+            included = rng.logistic(size=widths.size) < self.pathways.log_odds(levels)
+        else:
+            levels, included = None, draw_model(rng, law.size_probability, *law[2:])
+        theta, active = np.zeros(widths.sum()), np.flatnonzero(included)
+        fresh = draw_blocks(rng, active.repeat(widths[active]), self.target.slab)
+        theta[self.design.terms(active)] = fresh
+        return included.astype(np.int8), theta, levels
+
+    @cached_property
     def target(self) -> Target:
         return Target(
             design=self.design.scaled(self.scales),
@@ -118,7 +156,8 @@ class Problem:
             log_size=np.r_[self.law.log_size, -np.inf],
             log_weight=self.law.log_weight,
             forced=self.law.forced,
-            df=float(self.prior.slab_df or np.inf),
+            slab=self.slab,
+            offset=np.zeros(0),
         )
 
     def at(self, inverse_temperature: float) -> "Problem":
@@ -171,12 +210,12 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
     additive = with_levels(additive, response)
     if paired := searching or bool(named):
         additive = with_steps(additive, response)
-    if flexible or isinstance(prior, AutoPrior) or is_auto(temperature):
+    if flexible or prior._automatic or is_auto(temperature):
         # The search has seen every row, so pairs that it picked by chance would bias the pilot's
         # cross-validation. The pilot gets only those that pass a correction for multiple testing.
         widened = additive.widen(screen(additive, response, everyone).sure if searching else named)
         forced = _forced(prior, schema, *widened[1:])
-        pilot = _pilot(*widened[:2], highest, response, flexible, prior, forced)
+        pilot = _pilot(*widened[:2], highest, response, flexible, prior, forced, schema)
         signal = pilot.signal
         del widened
     if flexible:
@@ -186,11 +225,11 @@ def build_problem(sample: Sample, choices: Choices) -> Problem:
         additive = smooth_effects(dictionary).extended(added, unordered)
     design, basis, pairs = additive.widen(named)
     columns = schema.names, basis.columns, schema.named, [pair.name for pair in pairs]
-    if isinstance(prior, AutoPrior):
+    if prior._automatic:
         prior = choose_prior(pilot, prior, int(np.sum(~_forced(prior, schema, basis, pairs))))
     law = model_law(prior, *columns)
     if isinstance(temperature, str):
-        temperature = choose_temperature(pilot, response, law)
+        temperature = choose_temperature(pilot, response, len(basis), typical_size(prior, law))
     return Problem(
         schema=schema,
         family=sample.family,
@@ -223,6 +262,7 @@ def _pilot(
     flexible: bool,
     prior: Prior,
     forced: np.ndarray,
+    schema: Schema,
 ) -> Pilot:
     """Run the pilot over a grid of the decays and the forced scales that are still to be chosen.
 
@@ -233,7 +273,10 @@ def _pilot(
     degrees[degrees > highest.repeat(widths)] = 1
     faster = DECAYS - PILOT_DICTIONARY.decay if flexible else np.zeros(1)
     scales = np.array([prior.forced_scale or 1.0])
-    if isinstance(prior, AutoPrior) and prior.forced_scale is None and 0 < forced.mean() < 1:
+    if prior._automatic and prior.forced_scale is None and 0 < forced.mean() < 1:
         scales = FORCED_SCALES
     by_scale = scales[:, None] ** np.repeat(forced, widths)
-    return run_pilot(design, response, degrees ** -faster[:, None, None] * by_scale, forced)
+    scalings, grouped = degrees ** -faster[:, None, None] * by_scale, None
+    if isinstance(prior, GroupedPrior):
+        grouped = membership(prior, schema, basis.columns, forced)
+    return run_pilot(design, response, scalings, forced, grouped)

@@ -105,7 +105,7 @@ def as_model(problem: Problem) -> pm.Model:
     owner, law = np.repeat(np.arange(widths.size), widths), problem.law
     with pm.Model(coords={"covariate": names, "term": terms}, model=None) as model:
         included = Selection("included", *map(as_input, law), dims="covariate")
-        coefficient = Slab("coefficient", as_input(owner), problem.target.df, dims="term")
+        coefficient = Slab("coefficient", as_input(owner), problem.target.slab, dims="term")
         score = AdditiveScore()(included, coefficient, *map(as_input, problem.target.design))
         risk = pm.Deterministic("risk", risk_of(score, problem.response.outcome))
         pm.Deterministic("model_size", included.sum())

@@ -129,7 +129,7 @@ class _RankingStep(BlockedStep):
         redrawn[(rng.integers(d) + np.arange(min(d, _MOST_REDRAWN))) % d] = True
         blocks = np.flatnonzero(redrawn & (chain.included == 0))
         widths = start[blocks + 1] - start[blocks]
-        fresh = draw_blocks(rng, blocks.repeat(widths), chain.target.df)
+        fresh = draw_blocks(rng, blocks.repeat(widths), chain.target.slab)
         chain.theta[chain.target.design.terms(blocks)] = fresh
 
 

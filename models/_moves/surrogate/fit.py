@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from ..._design.score import additive_score, dense_terms, term_products
+from ..._design.score import dense_terms, term_products
 from ..._risk.smoothing import Derivatives, smoothed_derivatives
 from ..state import Target
 from ..variates import make_categorical
@@ -43,7 +43,7 @@ def _summarise(
     terms = design.terms(members)
     scores, positions = [], []
     for included, theta in draws:
-        score = additive_score(design, included, theta)
+        score = target.score(included, theta)
         if (spread := score.std()) > 0:
             scores.append(((score - score.mean()) / spread).astype(np.float32))
             position = design.fold(theta)[terms] * np.repeat(included[members], widths)

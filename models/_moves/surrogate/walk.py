@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._support.compile import helper, kernel
+from ..slab import Slab, draw_scale
 from ..state import Target
 from ..variates import (
     GOLDEN_STEP,
@@ -18,7 +19,6 @@ from ..variates import (
     categorical_quantile,
     draw_above,
     draw_index,
-    draw_scale,
     log_twice_above,
     sum_of_squares,
 )
@@ -96,13 +96,13 @@ def _factorise(walk: Walk, precision: np.ndarray, owner: np.ndarray, count: int)
 
 @helper
 def _draw_variance(
-    walk: Walk, start: np.ndarray, a: int, tau: float, df: float, rng: np.random.Generator
+    walk: Walk, start: np.ndarray, a: int, tau: float, slab: Slab, rng: np.random.Generator
 ) -> None:
     """Draw member a's scale, at its first use in a transition."""
     if walk.variance[a] == 0:
         block = walk.u[start[a] : start[a + 1]]
         square = sum_of_squares(block) / tau**2
-        walk.variance[a] = (tau * draw_scale(square, block.size * walk.included[a], df, rng)) ** 2
+        walk.variance[a] = (tau * draw_scale(square, block.size * walk.included[a], slab, rng)) ** 2
 
 
 @helper
@@ -153,7 +153,7 @@ def _flip(
         if entry >= 0 and walk.included[surrogate.owner[entry]]:
             if target.design.folded[surrogate.members[surrogate.owner[entry]]]:
                 continue
-            _draw_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.df, rng)
+            _draw_variance(walk, surrogate.start, surrogate.owner[entry], tau, target.slab, rng)
             walk.entries[shared] = entry
             shared += 1
     log_odds = _log_bayes_factor(surrogate, walk, a, shared)
@@ -248,7 +248,7 @@ def run_walk(
     for count in range(moves):
         index = moves - 1 - count if backwards else count
         a = categorical_quantile(surrogate.selection, (uniform + index * GOLDEN_STEP) % 1)
-        _draw_variance(walk, surrogate.start, a, tau, target.df, rng)
+        _draw_variance(walk, surrogate.start, a, tau, target.slab, rng)
         if target.design.folded[surrogate.members[a]]:
             size = _flip_folded(target, surrogate, walk, a, size, rng)
         else:
