@@ -1,7 +1,7 @@
 """The PAC-Bayesian sparse additive ranker, at three levels.
 
-`ranking_potential` puts the ranking risk in any PyMC model, `ranking_model` builds the whole
-model, and `GibbsRanker`, `OrdinalRanker` and `SurvivalRanker` sample it as scikit-learn estimators.
+`sparse_score` and `ranking_potential` are terms for any PyMC model, `ranking_model` joins the two,
+and `GibbsRanker`, `OrdinalRanker` and `SurvivalRanker` sample that as scikit-learn estimators.
 """
 
 from importlib import import_module
@@ -18,6 +18,7 @@ from ._design.dictionaries import (
 from ._estimators.binary import GibbsRanker
 from ._estimators.ordinal import OrdinalRanker
 from ._estimators.survival import SurvivalRanker
+from ._estimators.trace import ScoreTrace, read_trace
 from ._posterior.diagnosis import Diagnosis
 from ._posterior.scorecard import Scorecard
 from ._priors.classes import (
@@ -37,7 +38,8 @@ from ._studies.validation import Validation, validate
 
 if TYPE_CHECKING:
     from ._pymc.model import ranking_model
-    from ._pymc.ops import ranking_potential, ranking_risk
+    from ._pymc.potential import ranking_potential, ranking_risk
+    from ._pymc.score import sparse_score
     from ._pymc.steps import CoefficientSlice, ModelJump, ranking_steps
 
 __all__ = [
@@ -61,6 +63,7 @@ __all__ = [
     "PaperDictionary",
     "Prior",
     "PriorComparison",
+    "ScoreTrace",
     "Scorecard",
     "SpikeSlab",
     "SurvivalRanker",
@@ -74,6 +77,8 @@ __all__ = [
     "ranking_potential",
     "ranking_risk",
     "ranking_steps",
+    "read_trace",
+    "sparse_score",
     "temperature_path",
     "validate",
 ]
@@ -83,7 +88,7 @@ def __getattr__(name: str) -> Any:
     # The remaining names need PyMC, which is slow to import.
     if name in __all__:
         # Importing the steps also makes them `pm.sample`'s choice for our variables.
-        for home in ("steps", "model", "ops"):
+        for home in ("steps", "model", "potential", "score"):
             if hasattr(module := import_module(f"._pymc.{home}", __name__), name):
                 return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,15 +14,19 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
+from concordant._cautions import warn_if_misaligned
 from concordant._fitting import atomic_fit
+from concordant._table import table_shape
 
 from .._design.dictionaries import DictionaryLike
+from .._inference.datatree import Rows, make_datatree, rebuilt_problem
 from .._inference.fit import Fit, fit_posterior
 from .._inference.settings import Settings
 from .._outcomes.family import OutcomeFamily
 from .._posterior import storage
 from .._posterior.credible_sets import Correlations, correlations
 from .._posterior.diagnosis import UNMEASURED, Diagnosis
+from .._posterior.pathways import pathway_table
 from .._posterior.posterior import Posterior
 from .._posterior.report import report
 from .._posterior.substitutes import alike_pairs
@@ -31,7 +35,7 @@ from .._problem.opposition import warn_if_opposed
 from .._problem.problem import Auto
 from .._problem.sample import Sample, read_sample
 from .._problem.shapes import Interactions, Monotone
-from .._support.checks import is_auto
+from .._support.checks import as_generator, is_auto
 from .analysis import AnalysisMixin
 from .parameters import PriorParameters
 
@@ -192,6 +196,72 @@ class Ranker(AnalysisMixin, PriorParameters):
         localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16.
         """
         return self._fitted().diagnosis
+
+    def pathways(self) -> pd.DataFrame:
+        """Describe the pathways of a `GroupedPrior`, the likeliest to be enriched first.
+
+        Returns
+        -------
+        DataFrame
+            A row a pathway, with these columns.
+
+            ``size``
+                Its number of covariates, without forced and constant ones.
+            ``rate``, ``prior_rate``
+                Their mean inclusion probability, and the same before the data were seen.
+            ``enriched``, ``prior``
+                The probability that it raises its members' odds, and the same before.
+            ``mcse``
+                The Monte Carlo standard error of ``enriched``.
+            ``found``
+                Whether that is likelier than not, the data have tripled its odds, and `diagnose`
+                sees a signal.
+        """
+        return pathway_table(self._fitted(), self.prior_)
+
+    def to_datatree(
+        self,
+        X: Any,
+        y: Any,
+        covariates: Any = None,
+        *,
+        groups: Any = None,
+        sample_weight: Any = None,
+        strata: Any = None,
+        random_state: Any = 0,
+    ) -> xr.DataTree:
+        """Return labelled draws for ArviZ's checks of the prior, sensitivity and predictions.
+
+        Parameters
+        ----------
+        X, y : array-like
+            The rows to score and to predict. New rows give an honest predictive check. A loaded
+            ranker needs its training rows, from which it rebuilds the prior.
+        covariates : sequence of str or int, default=None
+            Those to show. None takes all or, on wide data, the leading 300, and fewer if the memory
+            limit requires it.
+        groups, sample_weight, strata : array-like of shape (n_rows,), default=None
+            As in `fit`. Each stratum is predicted from its own baseline. The others matter only to
+            a loaded ranker.
+        random_state : int, RandomState or Generator, default=0
+            Fixes the draws from the prior, and the simulated outcomes.
+
+        Returns
+        -------
+        DataTree
+            ``posterior`` and ``prior`` hold ``included``, ``importance`` and ``effect`` by
+            ``covariate``, ``score`` by ``row``, ``risk`` and ``model_size``; with a `GroupedPrior`,
+            also ``enriched`` by ``pathway``. The other groups are ``log_prior``,
+            ``log_likelihood`` (the tempered loss), ``posterior_predictive``, ``observed_data``,
+            ``constant_data`` (where the effects are evaluated) and ``sample_stats``.
+        """
+        posterior = self._fitted()
+        if (problem := getattr(self, "_problem", None)) is None:
+            sample = read_as(self, X, y, groups=groups, sample_weight=sample_weight, strata=strata)
+            problem = rebuilt_problem(posterior, sample, Settings.of(self))
+        rows = Rows(X, self._family.read(y, table_shape(X)[0]), *self._score_and_strata(X, strata))
+        warn_if_misaligned(X, y=y, stacklevel=2)
+        return make_datatree(posterior, problem, rows, covariates, as_generator(random_state))
 
     def save(self, path: storage.PathLike) -> None:
         """Write the fitted ranker to one netCDF file, which ArviZ also opens.

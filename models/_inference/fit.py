@@ -9,6 +9,7 @@ import numpy as np
 
 from .._design.score import additive_score
 from .._posterior.diagnosis import Signal
+from .._posterior.draws import Run
 from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, build_problem
 from .._problem.sample import Sample
@@ -45,13 +46,19 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
     with thread_pool(count_threads(settings.n_jobs, settings.chains), settings.progressbar) as pool:
         run = sample_chains(problem, settings, pool, for_chains)
         held = _hold_out(problem, len(run.draws), pool, for_folds) if calibrate else None
+    posterior = as_posterior(problem, run)
+    return Fit(problem, calibrated(posterior, problem, held) if calibrate else posterior)
+
+
+def as_posterior(problem: Problem, run: Run) -> Posterior:
+    """Keep what the draws need of the problem."""
     draws, kept = run.draws.scaled(problem.scales).compact()
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
     inclusion[problem.basis.columns] = (problem.pathways or problem.law).inclusion
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
-    posterior = Posterior(
+    return Posterior(
         schema=problem.schema,
-        family=sample.family,
+        family=problem.family,
         inverse_temperature=problem.inverse_temperature,
         basis=problem.basis.select(kept),
         run=run._replace(draws=draws, inclusion=run.inclusion.take(kept)),
@@ -59,7 +66,6 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
         pairs=problem.pairs,
         prior=PriorInclusion(inclusion, forced),
     )
-    return Fit(problem, calibrated(posterior, problem, held) if calibrate else posterior)
 
 
 def calibrated[P: Posterior](posterior: P, problem: Problem, held: HeldOut | None) -> P:

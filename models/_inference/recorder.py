@@ -19,6 +19,10 @@ _PERIOD = 24
 _LARGE_VARIANCE = 0.17
 
 
+def watched_rows(n: int) -> np.ndarray:
+    return np.unique(np.linspace(0, n - 1, _WATCHED_ROWS).astype(np.intp))
+
+
 def conditional_schedule(variance: np.ndarray, wanted: np.ndarray) -> list[np.ndarray]:
     """For each draw of a period, list the covariates whose conditional probabilities to compute.
 
@@ -50,8 +54,7 @@ class RecordedChain(Chain):
 
     def __init__(self, target: Target, rng: np.random.Generator, *more: Any):
         super().__init__(target, rng, *more)
-        self.parent_rng, n = rng, self.state.score.size
-        self.watched = np.unique(np.linspace(0, n - 1, _WATCHED_ROWS).astype(np.intp))
+        self.parent_rng, self.watched = rng, watched_rows(self.state.score.size)
 
     def coefficient_step(self) -> tuple[int, float, float]:
         return move_coefficients(self, self.effort, self.coefficient_rng)

@@ -12,9 +12,10 @@ from .._moves.pooling import RoundSummary, pool_adaptations
 from .._posterior.diagnosis import MOST_ERROR, diagnose_run
 from .._posterior.draws import Draws, Run
 from .._posterior.inclusion import Records
+from .._posterior.leading import leading_traces
 from .._problem.problem import Problem
 from .._support.parallel import ThreadPool
-from .recorder import RecordedChain, conditional_schedule
+from .recorder import RecordedChain, conditional_schedule, watched_rows
 from .settings import Settings
 
 # Draws over all chains: in the first round, and the most that are kept before thinning.
@@ -35,11 +36,27 @@ _NEAR, _RARE_VARIANCE = 0.3, 0.03
 _WORST, _HELPS = 10, 0.9
 
 
+def make_run(
+    problem: Problem,
+    draws: Draws,
+    risk: np.ndarray,
+    scores: np.ndarray,
+    stats: dict[str, np.ndarray],
+    conditional: Records | None = None,
+) -> Run:
+    inclusion, leading = draws.estimate_inclusion(conditional), {}
+    # A single chain has no verdict to pass.
+    if draws.n_chains > 1:
+        effects = problem.basis, draws.scaled(problem.scales), inclusion.mean
+        leading = leading_traces(*effects, problem.names)
+    watched = problem.rows[watched_rows(problem.rows.size)]
+    return Run(draws, risk, scores, watched, stats, inclusion, leading=leading)
+
+
 def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
     covariates = [own for chain in chains for own in chain.covariates]
-    values = np.concatenate([own for chain in chains for own in chain.values])
-    sizes = np.fromiter(map(len, covariates), dtype=np.int64)
-    draws = Draws(len(chains), problem.design.start, sizes, np.concatenate(covariates), values)
+    values = [own for chain in chains for own in chain.values]
+    draws = Draws.of(len(chains), problem.design.start, covariates, values)
     names = [*STATISTICS, "slice_evaluations", "discordant_pairs", "score_sd"]
     stats, scores = np.split(np.array([chain.stats for chain in chains]), [len(names)], axis=2)
     table = dict(zip(names, np.moveaxis(stats, -1, 0), strict=True))
@@ -49,9 +66,9 @@ def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
     table = {name: counts.astype(np.int64) for name, counts in table.items()}
     tried, found = zip(*(own for chain in chains for own in chain.conditional), strict=True)
     sizes = np.fromiter(map(len, tried), dtype=np.int64)
-    inclusion = draws.estimate_inclusion(Records(sizes, *map(np.concatenate, (tried, found))))
+    conditional = Records(sizes, *map(np.concatenate, (tried, found)))
     levels = np.array([chain.levels for chain in chains]) if problem.pathways else None
-    return Run(draws, risk, scores, problem.rows[chains[0].watched], table, inclusion, levels)
+    return make_run(problem, draws, risk, scores, table, conditional)._replace(levels=levels)
 
 
 def _share_proposals(chains: list[RecordedChain], run: Run) -> None:

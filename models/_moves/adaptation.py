@@ -67,6 +67,8 @@ _JUMPS_A_TRANSITION = (2.5, 6), (4, 0.3)
 # The shares of the jumps' first three ATTEMPTS, when the often included covariates make up none,
 # 45% or all of a typical model.
 _SHARES = np.array([[0.92, 0.06, 0.02], [0.38, 0.31, 0.31], [0.24, 0.41, 0.35]])
+# The same when no covariate can leave.
+_DENSE_SHARES = np.array([0, 0.88, 0.12])
 # Joint updates come on top: this many times the others, if their blocks make up a whole model.
 _JOINT_UPDATES = 1.5
 # Births pick from a mixture with these weights: the informed proposal, the inclusion so far, the
@@ -214,7 +216,8 @@ class Adaptation:
 
         least = max(_LEAST_FREQUENT, np.sort(inclusion)[:-_EXCHANGE_CANDIDATES].max(initial=0))
         frequent = (inclusion > least) * (inclusion - least)
-        share = (np.sum(frequent * np.minimum(1, 4 * inclusion)) + 1) / (inclusion.sum() + 1)
+        share = max(np.sum(frequent * np.minimum(1, 4 * inclusion)), self.sure_size) + 1
+        share /= inclusion.sum() + 1
         sd = np.sqrt(np.minimum(informed.variance, 2.0))
         exchanges = make_exchanges(
             target.design, inclusion + birth, informed.mean, _EXCHANGE_CANDIDATES
@@ -237,6 +240,7 @@ class Adaptation:
     ) -> None:
         """`concentration` is the share of a typical model that is in often included covariates."""
         shares = np.array([np.interp(concentration, (0, 0.45, 1), x) for x in _SHARES.T])
+        shares = _DENSE_SHARES if target.forced.all() else shares
         joint = _JOINT_UPDATES * min(archive.covariates.size / self.typical_size, 1) ** 2
         # The model size has a standard deviation near the root of the number of covariates that
         # come and go. A birth or death changes it by a fraction of that.

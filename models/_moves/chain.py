@@ -15,10 +15,6 @@ from .state import Position, Target
 _TURNS, _TURN_EFFORT = 4, 0.25
 
 
-def _nothing() -> None:
-    pass
-
-
 class Chain(Position):
     """A position, the proposals that it has learned, and the two steps that make up a draw.
 
@@ -30,7 +26,7 @@ class Chain(Position):
         self,
         target: Target,
         rng: np.random.Generator,
-        callback: Callable[[], Any] = _nothing,
+        callback: Callable[[], Any] | None = None,
         pathways: Pathways | None = None,
     ) -> None:
         super().__init__(target)
@@ -77,7 +73,8 @@ class Chain(Position):
 
         The last two are the score's discordance and its standard deviation.
         """
-        self.callback()
+        if self.callback:
+            self.callback()
         return [*self.model_step(tune).ravel().tolist(), *self.coefficient_step()]
 
     def warm_up(self, length: int) -> None:

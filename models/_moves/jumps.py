@@ -34,8 +34,9 @@ _BIRTH, _DEATH, _EXCHANGE, _UPDATE, _NOTHING = range(5)
 # The ways to choose a move and its covariates.
 ATTEMPTS = ("birth or death", "nudge", "exchange", "joint update")
 _RESIZE, _UPDATE_ANY, _EXCHANGE_ANY, _UPDATE_JOINTLY = range(4)
-# The share of updates that are random-walk steps; the others are independence proposals.
-_RANDOM_WALK_SHARE = 0.6
+# The share of updates that are random-walk steps; the others are independence proposals. The second
+# is for a slab that is a mixture, under which most blocks are far shorter than a step.
+_RANDOM_WALK_SHARE = 0.6, 0.1
 
 
 class Proposals(NamedTuple):
@@ -242,6 +243,7 @@ def jump(
 ) -> None:
     """Attempt moves, counting in a row of `counts` for each of MOVES those tried and accepted."""
     (target, state), rng = position.value, generator.value
+    random_walks = _RANDOM_WALK_SHARE[1 if proposals.components.size else 0]
     for _ in range(attempts):
         attempt = draw_categorical(proposals.attempt, rng)
         move, leaving, changes, log_ratio = _choose(target, state, proposals, attempt, rng)
@@ -254,7 +256,7 @@ def jump(
             changes, log_ratio = propose_difference(target, state, proposals.archive, rng)
         elif move == _EXCHANGE:
             _propose_exchange(target, state, proposals.exchanges)
-        elif move == _UPDATE and rng.random() < _RANDOM_WALK_SHARE:
+        elif move == _UPDATE and rng.random() < random_walks:
             log_ratio += _propose_random_walk(target, state, proposals, state.changed[0], rng)
         elif move == _UPDATE and proposals.components.size:
             log_ratio += _propose_from_mixture(target, state, proposals, state.changed[0], rng)

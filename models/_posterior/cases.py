@@ -65,7 +65,7 @@ def explain(
     terms, bands = basis.terms(values, schema.names)[0], np.zeros((shown.size + 2, 2))
     for ends, j in zip(bands[1:-1], shown, strict=True):
         own = slice(*basis.start[j : j + 2])
-        draws, coefficients = posterior.block(j)
+        draws, coefficients = posterior.draws.block(j)
         effects = np.pad(coefficients @ terms[own], (0, len(posterior.draws) - draws.size))
         ends[:], terms[own] = band(effects, parts[0, j], quantiles), 0
     split, inclusion = _split(posterior, parts, shown)[0], posterior.run.inclusion.mean[shown]

@@ -63,7 +63,7 @@ def correlations(
     return Correlations(likeliest, np.abs(values.T @ values).astype(np.float16))
 
 
-def _raises_odds(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+def raises_odds(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return after * (1 - before) >= _LEAST_BAYES_FACTOR * before * (1 - after)
 
 
@@ -120,14 +120,14 @@ def credible_sets(posterior: Posterior, known: Correlations, level: float) -> li
         if (absent := 1 - posterior.draws.frequency[j]) > 0:
             after = 1 - (1 - after) * ((1 - inclusion[j]) / absent)
         before = -np.expm1(np.cumsum(log_absent[members]))
-        valid = (after > 0.5) & _raises_odds(before, after)
+        valid = (after > 0.5) & raises_odds(before, after)
         valid &= np.cumsum(own[members]) <= _MOST_INCLUDED * after
         # Where the prior already expects one of the members, they must also exclude each other.
         # Each was picked for covering these very draws, so two Monte Carlo errors are taken off.
         independent = np.r_[0, 1 - np.cumprod(1 - own[members])[1:]]
         sizes = np.arange(1, after.size + 1)
         error = np.sqrt(sizes * independent * (1 - independent) / len(posterior.draws))
-        valid &= (before <= 0.5) | _raises_odds(independent, after - 2 * error)
+        valid &= (before <= 0.5) | raises_odds(independent, after - 2 * error)
         if valid.any():
             valid &= after >= min(level, after[valid].max())
             last = int(np.argmax(valid * after / np.sqrt(sizes)))

@@ -11,7 +11,10 @@ from .draws import Run
 from .inclusion import LEAST_DRAWS, Inclusion
 
 MOST_R_HAT = 1.01
-LEAST_ESS = 400.0
+# As in ArviZ, each chain needs the second number, and the tail ESS is that of these quantiles.
+LEAST_ESS, _ESS_A_CHAIN, _TAILS = 400.0, 100, (0.055, 0.945)
+_TIE_BREAK = 1e-12
+_REMEDY = "Fit again with draws='auto' or, if that was the setting, a larger budget."
 # Two runs then differ by 0.05 on a covariate only if that is over three standard errors.
 MOST_ERROR = 0.011
 # Chains that agree within their error still fall this far apart about once in a hundred.
@@ -54,15 +57,16 @@ class Diagnosis:
     Parameters
     ----------
     converged : bool
-        Whether R-hat is at most 1.01 and the bulk ESS at least 400 for all of `quantities`, and
+        Whether R-hat is at most 1.01 and each ESS at least 400 for all of `quantities`, and
         every inclusion probability has an error of at most 0.011 and a spread of at most 0.1.
     problems : tuple of str
         Each test that failed.
     advice : str
         What to do next.
     quantities : DataFrame
-        ArviZ's ``r_hat`` and ``ess_bulk`` for the risk, the model size and some training rows'
-        scores. A quantity that is the same in every draw has NaN, and passes.
+        ArviZ's ``r_hat``, ``ess_bulk`` and ``ess_tail`` for the risk, the model size, some training
+        rows' scores, the two leading effects and the most doubtful indicator. A quantity that is
+        the same in every draw has NaN, and passes.
     inclusion : DataFrame
         For each covariate that was ever included, most likely first: ``inclusion``, its Monte
         Carlo error ``mcse`` by batch means, and ``spread``, the range of the chains' estimates.
@@ -108,23 +112,40 @@ class Diagnosis:
         return f'<div class="tex2jax_ignore mathjax_ignore"><p>{text}</p>{body}</div>'
 
 
-def _mixing(trace: np.ndarray) -> tuple[float, float]:
+def without_ties(draws: np.ndarray) -> np.ndarray:
+    """ArviZ ranks tied draws chain by chain, so its rank test would fail chains that agree."""
+    noise = np.random.default_rng(0).random(draws.shape[1::-1]).T
+    return draws + _TIE_BREAK * noise.reshape(noise.shape + (1,) * (draws.ndim - 2))
+
+
+def _mixing(trace: np.ndarray, as_shown: bool) -> tuple[float, float, float]:
+    """Return R-hat, and the bulk and tail ESS; if `as_shown`, no better than ArviZ will find."""
     from arviz_stats.base import array_stats  # Slow to import, and scoring does not need it.
 
     # A score that depends on one binary covariate is constant only up to rounding.
     if trace.shape[1] < LEAST_DRAWS or np.ptp(trace) <= 1e-5 * np.abs(trace).max():
-        return np.nan, np.nan
+        return np.nan, np.nan, np.nan
+    tied = as_shown and np.unique(trace).size < trace.size
+    forms = [trace, without_ties(trace)] if tied else [trace]
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = array_stats.rhat(trace) if len(trace) > 1 else np.nan
-        return float(r_hat), float(array_stats.ess(trace))
+        r_hat = max(map(array_stats.rhat, forms)) if len(trace) > 1 else np.nan
+        tail = array_stats.ess(forms[-1], method="tail", prob=_TAILS) if as_shown else np.nan
+        return float(r_hat), float(min(map(array_stats.ess, forms))), float(tail)
 
 
 def judge(
-    traces: dict[str, np.ndarray], estimates: Inclusion, names: Any, acceptance: pd.Series
+    traces: dict[str, np.ndarray],
+    estimates: Inclusion,
+    names: Any,
+    acceptance: pd.Series,
+    as_shown: bool = True,
+    remedy: str = _REMEDY,
 ) -> Diagnosis:
     """Judge draws; `traces` are (chain, draw) arrays, and `names` label the covariates."""
     quantities = pd.DataFrame(
-        map(_mixing, traces.values()), index=list(traces), columns=["r_hat", "ess_bulk"]
+        [_mixing(trace, as_shown) for trace in traces.values()],
+        index=list(traces),
+        columns=["r_hat", "ess_bulk", "ess_tail"],
     )
     (mean, error, spread), (n_chains, length) = estimates, traces["risk"].shape
     inclusion = pd.DataFrame(
@@ -133,10 +154,11 @@ def judge(
     ).sort_values("inclusion", ascending=False, kind="stable")
 
     # For each test: the figures, how many times more draws each needs, and the message.
-    r_hat, ess = quantities["r_hat"], quantities["ess_bulk"]
+    r_hat, ess = quantities["r_hat"], np.fmin(quantities["ess_bulk"], quantities["ess_tail"])
+    least = max(LEAST_ESS, _ESS_A_CHAIN * n_chains * as_shown)
     tests = [
         (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:.3f}}, above {MOST_R_HAT}."),
-        (ess, LEAST_ESS / ess, f"The ESS of {{}} is {{:.0f}}, below {LEAST_ESS:.0f}."),
+        (ess, least / ess, f"The ESS of {{}} is {{:.0f}}, below {least:.0f}."),
         (
             inclusion["mcse"],
             (inclusion["mcse"] / MOST_ERROR) ** 2,
@@ -156,17 +178,14 @@ def judge(
 
     if n_chains < 2 or length < LEAST_DRAWS:
         problems.insert(0, f"A verdict needs at least 2 chains of {LEAST_DRAWS} draws.")
-        advice = "Fit again with draws='auto' and chains=4."
+        advice = "Fit again with draws='auto' and chains=4." if remedy == _REMEDY else remedy
     elif inclusion["spread"].max() > 0.5 or r_hat.max() > 1.2:
         advice = (
             "The chains are in different places, so do not report these inclusion probabilities. "
-            "Fit again with draws='auto' and a larger budget, or lower inverse_temperature."
+            f"{remedy} Or lower inverse_temperature."
         )
     elif problems:
-        advice = (
-            f"About {max(shortfall, 1.5):.2g} times as much sampling should pass. Fit again with "
-            "draws='auto' or, if that was the setting, a larger budget."
-        )
+        advice = f"About {max(shortfall, 1.5):.2g} times as much sampling should pass. {remedy}"
     else:
         worst = np.max(error, initial=0.0)
         advice = f"Every inclusion probability has a Monte Carlo error of at most {worst:.3f}."
@@ -175,7 +194,11 @@ def judge(
 
 
 def diagnose_run(
-    run: Run, names: Any, signal: Signal | None = None, cautions: tuple[str, ...] = ()
+    run: Run,
+    names: Any,
+    signal: Signal | None = None,
+    cautions: tuple[str, ...] = (),
+    remedy: str = _REMEDY,
 ) -> Diagnosis:
     """Judge a run whose draws' covariates have these names."""
     traces = {"risk": run.risk, "model_size": run.draws.by_chain(run.draws.sizes)}
@@ -186,9 +209,9 @@ def diagnose_run(
         for move in moves
         if (tried := run.stats[f"{move}_tried"].sum())
     }
-    verdict = judge(
-        traces, run.inclusion, names, pd.Series(acceptance, name="acceptance", dtype=float)
-    )
+    accepted = pd.Series(acceptance, name="acceptance", dtype=float)
+    traces |= run.leading or {}
+    verdict = judge(traces, run.inclusion, names, accepted, run.leading is not None, remedy)
     if signal is None:
         return verdict
     if not signal.measured:

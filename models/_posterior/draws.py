@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 
 from .._support.arrays import ranges
 from .inclusion import Inclusion, Records
@@ -25,6 +25,18 @@ class Draws:
     sizes: np.ndarray  # each draw's number of covariates
     covariates: np.ndarray  # their positions, ascending within a draw, draw after draw
     values: np.ndarray  # their coefficients, in the same order
+
+    @classmethod
+    def of(
+        cls,
+        n_chains: int,
+        start: np.ndarray,
+        covariates: list[np.ndarray],
+        values: list[np.ndarray],
+    ) -> "Draws":
+        """Join a list of each draw's covariates, and one of their coefficients."""
+        sizes = np.fromiter(map(len, covariates), dtype=np.int64)
+        return cls(n_chains, start, sizes, np.concatenate(covariates), np.concatenate(values))
 
     def __len__(self) -> int:
         return self.sizes.size
@@ -46,6 +58,23 @@ class Draws:
     def frequency(self) -> np.ndarray:
         """The share of the draws that include each covariate."""
         return np.bincount(self.covariates, minlength=self.start.size - 1) / len(self)
+
+    @cached_property
+    def _block_starts(self) -> csc_array:
+        """Where each draw's coefficients of each covariate begin in `values`."""
+        widths = np.diff(self.start)[self.covariates]
+        entries = np.cumsum(widths) - widths, self.covariates, self._first[0]
+        return csr_array(entries, shape=(len(self), self.start.size - 1)).tocsc()
+
+    def block(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+        """The draws that include covariate j, and its coefficients in them, a row a draw."""
+        starts, width = self._block_starts, self.start[j + 1] - self.start[j]
+        own = slice(*starts.indptr[j : j + 2])
+        coefficients = self.values[starts.data[own, None] + np.arange(width)]
+        return starts.indices[own], coefficients.astype(np.float64)
+
+    def indicators(self, j: int) -> np.ndarray:
+        return np.bincount(self.block(j)[0], minlength=len(self)).astype(np.int8)
 
     def estimate_inclusion(self, conditional: Records | None = None) -> Inclusion:
         included = Records(self.sizes, self.covariates)
@@ -74,7 +103,8 @@ class Draws:
     def mean(self) -> np.ndarray:
         """Return each term's mean coefficient, without the memory that `coefficients` takes."""
         parts = np.array_split(np.arange(len(self)), 1 + self.values.size // _VALUES_AT_ONCE)
-        return sum(self.take(part).coefficients.sum(axis=0) for part in parts) / len(self)
+        sums = [self.take(part).coefficients.sum(axis=0) for part in parts]
+        return np.sum(sums, axis=0) / len(self)
 
     def points(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return each draw's indicators and coefficients, in full."""
@@ -108,3 +138,4 @@ class Run(NamedTuple):
     stats: dict[str, np.ndarray]
     inclusion: Inclusion
     levels: np.ndarray | None = None  # of each pathway along a last axis, and then the base level
+    leading: dict[str, np.ndarray] | None = None  # see `leading_traces`; None before format 5

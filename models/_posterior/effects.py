@@ -134,7 +134,7 @@ def effect(
         index = own_units(schema, column, values)
     table = np.zeros((values.size, 3))
     if found.size:
-        draws, coefficients = posterior.block(found[0])
+        draws, coefficients = posterior.draws.block(found[0])
         if not if_included:
             coefficients = np.pad(coefficients, [(0, len(posterior.draws) - draws.size), (0, 0)])
         some = coefficients[:: -(-len(coefficients) // _BAND_DRAWS)]

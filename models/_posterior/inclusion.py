@@ -20,7 +20,7 @@ class Records(NamedTuple):
         ends = np.cumsum(self.sizes)[np.cumsum(lengths)[:-1] - 1]
         values = [None] * lengths.size if self.values is None else np.split(self.values, ends)
         parts = zip(np.split(self.covariates, ends), values, strict=True)
-        return np.array([np.bincount(*part, d)[seen] for part in parts])
+        return np.array([np.bincount(own, weights, d)[seen] for own, weights in parts])
 
 
 class Inclusion(NamedTuple):

@@ -20,7 +20,7 @@ _PAIR_WEIGHT = 0.05
 
 def migrate(version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Change a file's header and arrays in place."""
-    for step in (_from_format_1, _from_format_2, _from_format_3)[version - 1 :]:
+    for step in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[version - 1 :]:
         step(header, arrays)
 
 
@@ -78,3 +78,8 @@ def _from_format_3(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
     header["scale"] = {kind: encode(fields)}
     if signal := header["signal"]:
         signal[1] = max(signal[0] - 0.5, 0.0) / (np.sqrt(2) * signal[1]) if signal[1] else 0.0
+
+
+def _from_format_4(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Format 4 has no pathways, and its verdict does not test the leading effects."""
+    header["leading"], arrays["levels"] = None, np.zeros(0, np.uint8)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.sparse import csc_array, csr_array
 
 from concordant._drift import Profile, Tally
 from concordant._limits import require_memory
@@ -18,14 +17,14 @@ from .._design.basis import Basis
 from .._design.cells import Pair
 from .._outcomes.family import OutcomeFamily
 from .._support.checks import check_count
-from .diagnosis import Diagnosis, Signal, diagnose_run
+from .diagnosis import Diagnosis, Signal, diagnose_run, without_ties
 from .draws import Draws, Run
+from .leading import N_DOUBTFUL, N_EFFECTS, doubtful, effect_sizes, strongest
 
 # Covariates in each variable of the ArviZ tree, which keeps its plots to one figure.
 _SHOWN = 6
 # With the risk and the model size these make six quantities, the most that `az.plot_pair` takes.
-_PLOTTED = {"row": slice(1), "covariate": slice(2), "doubtful": slice(1)}
-_TIE_BREAK = 1e-12
+_PLOTTED = {"row": slice(1), "covariate": slice(N_EFFECTS), "doubtful": slice(N_DOUBTFUL)}
 _CELLS_AT_ONCE = 2**19
 # A wider model's knots take long to fetch, so it is scored as many rows at a time as this one.
 _WIDEST_BLOCK = 512
@@ -220,28 +219,8 @@ class Posterior:
         require_memory(8 * len(values) * chosen.size, job)
         return self.score_draws(values, chosen)
 
-    @cached_property
-    def _block_starts(self) -> csc_array:
-        """Where each draw's coefficients of each covariate begin in `draws.values`."""
-        included = self.draws.included
-        widths = np.diff(self.basis.start)[self.draws.covariates]
-        entries = np.cumsum(widths) - widths, included.indices, included.indptr
-        return csr_array(entries, shape=included.shape).tocsc()
-
-    def block(self, j: int) -> tuple[np.ndarray, np.ndarray]:
-        """The draws that include covariate j, and its coefficients in them, a row a draw."""
-        starts, width = self._block_starts, self.basis.start[j + 1] - self.basis.start[j]
-        own = slice(*starts.indptr[j : j + 2])
-        coefficients = self.draws.values[starts.data[own, None] + np.arange(width)]
-        return starts.indices[own], coefficients.astype(np.float64)
-
     def effect_sizes(self, j: int) -> np.ndarray:
-        """In each draw, the standard deviation of covariate j's effect over the training rows."""
-        _, share, terms = self.basis.at_levels(j)
-        (draws, block), sizes = self.block(j), np.zeros(len(self.draws))
-        covariance = terms.T @ (terms * share[:, None])
-        sizes[draws] = np.sqrt(np.maximum(((block @ covariance) * block).sum(axis=1), 0))
-        return sizes
+        return effect_sizes(self.basis, self.draws, j)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -260,24 +239,19 @@ class Posterior:
             },
             coords={**coords, "row": run.watched},
         )
-        ranked = np.argsort(-run.inclusion.mean, kind="stable")
-        # An indicator that never moves says nothing, and ArviZ would warn about each.
-        doubtful = ranked[draws.frequency[ranked] < 1]
+        chosen = draws, run.inclusion.mean, _SHOWN
         for name, dim, shown, column in (
-            ("importance", "covariate", ranked, self.effect_sizes),
-            ("included", "doubtful", doubtful, self._indicators),
+            ("importance", "covariate", strongest(self.basis, *chosen), self.effect_sizes),
+            ("included", "doubtful", doubtful(*chosen), draws.indicators),
         ):
             if shown.size:
-                values = np.column_stack([column(j) for j in shown[:_SHOWN]])
+                values = np.column_stack([column(j) for j in shown])
                 exact[name] = (*sample, dim), draws.by_chain(values)
-                exact.coords[dim] = [self.names[j] for j in shown[:_SHOWN]]
+                exact.coords[dim] = [self.names[j] for j in shown]
         stats = xr.Dataset({name: (sample, x) for name, x in run.stats.items()}, coords=coords)
         few = exact.isel(_PLOTTED, missing_dims="ignore")
-        groups = {"posterior": few.map(_without_ties), "exact": exact, "sample_stats": stats}
-        return xr.DataTree.from_dict(groups)
-
-    def _indicators(self, j: int) -> np.ndarray:
-        return self.draws.included[:, [j]].toarray().ravel().astype(np.int8)
+        few = few.map(lambda x: x.copy(data=without_ties(x.to_numpy())))
+        return xr.DataTree.from_dict({"posterior": few, "exact": exact, "sample_stats": stats})
 
 
 def part_of(schema: Schema, columns: Any) -> Schema:
@@ -301,9 +275,3 @@ def _margin_tallies(pair: Pair, cells: np.ndarray, counts: np.ndarray) -> dict[i
         rows = np.r_[np.bincount(own, counts[kept], len(margin)), counts[~kept].sum()]
         tallies[margin.column] = Tally(values, rows, *margin.span)
     return tallies
-
-
-def _without_ties(draws: xr.DataArray) -> xr.DataArray:
-    """ArviZ ranks tied draws chain by chain, so its rank test would fail chains that agree."""
-    noise = np.random.default_rng(0).random(draws.transpose("draw", ...).shape)
-    return draws + _TIE_BREAK * np.swapaxes(noise, 0, 1)

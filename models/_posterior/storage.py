@@ -27,7 +27,7 @@ from .posterior import Posterior, PriorInclusion
 
 type PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = (
     *("columns", "categorical", "graded", "direction"),
@@ -51,7 +51,11 @@ class Saved(NamedTuple):
 
 
 def save(saved: Saved, path: PathLike) -> None:
-    posterior, functions = saved.posterior, saved.posterior.basis.functions
+    posterior, functions, run = (
+        saved.posterior,
+        saved.posterior.basis.functions,
+        saved.posterior.run,
+    )
     header = {
         "estimator": saved.estimator,
         "scale": encode(posterior.family),
@@ -64,11 +68,14 @@ def save(saved: Saved, path: PathLike) -> None:
         "dictionary": encode(None if functions else saved.dictionary),
         "prior": encode(saved.prior),
         "parameters": encode(saved.parameters),
+        "leading": None if run.leading is None else list(run.leading),
     }
     arrays = {
         "header": np.frombuffer(json.dumps(header).encode(), dtype=np.uint8),
-        "scores": posterior.run.scores,
-        "inclusion": np.array(posterior.run.inclusion),
+        "scores": run.scores,
+        "inclusion": np.array(run.inclusion),
+        "leading": np.reshape(list((run.leading or {}).values()), (-1, *run.risk.shape)),
+        "levels": np.zeros(0, np.uint8) if run.levels is None else run.levels,
         "alike_pairs": saved.alike_pairs,
         "prior_inclusion": posterior.prior.probability if posterior.prior else np.zeros(0),
         "correlated": saved.correlations.covariates,
@@ -167,12 +174,16 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
     # Before format 4 it was estimated from the draws, which must first have passed the check.
     stored = arrays.get("inclusion")
     inclusion = draws.estimate_inclusion() if stored is None else Inclusion(*stored)
+    levels, names = arrays["levels"] if arrays["levels"].size else None, header["leading"]
+    leading = None if names is None else dict(zip(names, arrays["leading"], strict=True))
     posterior = Posterior(
         schema=schema,
         family=decode(header["scale"]),
         inverse_temperature=decode(header["inverse_temperature"]),
         basis=basis,
-        run=Run(draws, risk, arrays["scores"], np.array(watched), stats, inclusion),
+        run=Run(
+            draws, risk, arrays["scores"], np.array(watched), stats, inclusion, levels, leading
+        ),
         signal=header["signal"] and Signal(*header["signal"]),
         pairs=pairs,
         prior=None if prior.forced is None else prior,

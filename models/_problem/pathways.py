@@ -35,7 +35,8 @@ def pathway_prior(prior: GroupedPrior, members: csr_array, law: ModelLaw) -> Pat
     size = prior.expected_size or 1.0
     odds = size / max(free.size - size, 1e-3) * free.size / (weight.sum() or 1.0) or 1.0
     enriched, shape = prior.enriched, max(size, 1.0)
-    bases = np.geomspace(*gammaincinv(shape, _QUANTILES) / shape, _BASES)
+    low, high = gammaincinv(shape, _QUANTILES) / shape
+    bases = np.geomspace(low, high, _BASES)
     top = max(round(np.log2(_HIGHEST_ODDS * max(free.size, 1) / size)), _LEAST_LEVELS)
     return Pathways(
         start=members.indptr.astype(np.intp),

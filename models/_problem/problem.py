@@ -126,13 +126,17 @@ class Problem:
         return pathway_prior(self.prior, members, self.law)
 
     @property
+    def typical_size(self) -> float:
+        return typical_size(self.prior, self.law)
+
+    @property
     def slab(self) -> Slab:
         if isinstance(self.prior, Horseshoe):
             return Slab.of_components(*horseshoe_components(self.prior, len(self.basis)))
         return Slab.student(self.prior.slab_df)
 
-    def chain(self, rng: np.random.Generator, *callback: Callable[[], Any]) -> Chain:
-        return Chain(self.target, rng, *callback, pathways=self.pathways)
+    def chain(self, rng: np.random.Generator, callback: Callable[[], Any] | None = None) -> Chain:
+        return Chain(self.target, rng, callback, self.pathways)
 
     def draw_prior(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, Any]:
         """Draw the indicators, the coefficients and, if there are pathways, their levels."""

@@ -37,6 +37,12 @@ class Sample(NamedTuple):
     rows: np.ndarray  # their positions in the user's table
     n_given: int  # the rows of that table, some of which may have had no weight
 
+    @property
+    def n_varying(self) -> int:
+        """The number of columns that differ within some stratum."""
+        values = comparable_values(self)
+        return int(np.sum(~((values == values[0]).all(axis=0) | np.isnan(values).all(axis=0))))
+
     def take(self, rows: np.ndarray) -> "Sample":
         response = self.family.refine(self.response.take(rows))
         # Only pairs within it are left of a single group, so it can be split.

@@ -1,4 +1,4 @@
-"""The two PyMC distributions that make up every prior: one on models, one on coefficients."""
+"""The PyMC distributions that make up the priors: one on models, and two on coefficients."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
 from .._moves.prior_draws import draw_blocks, draw_model
+from .._moves.slab import Slab as Blocks
 from .._support.compile import fingerprint
 
 # PyTensor files its compiled graphs under this number, and cannot see our kernels' code.
@@ -44,7 +45,20 @@ class _SlabRV(RandomVariable):
 
     def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:  # type: ignore[override]
         owner, df, size = args
-        return _repeat(lambda: draw_blocks(rng, np.ravel(owner), np.ravel(df)[0]), size)
+        slab = Blocks.student(np.ravel(df)[0])
+        return _repeat(lambda: draw_blocks(rng, np.ravel(owner), slab), size)
+
+
+class _ScaleMixtureRV(RandomVariable):
+    name = "scale_mixture"
+    signature = "(p),(r,k)->(p)"
+    dtype = "float64"
+    _print_name = ("ScaleMixture", "\\operatorname{ScaleMixture}")
+
+    def rng_fn(self, rng: np.random.Generator, *args: Any) -> np.ndarray:  # type: ignore[override]
+        owner, mixture, size = args
+        slab = Blocks(np.inf, mixture.reshape(3, -1))
+        return _repeat(lambda: draw_blocks(rng, np.ravel(owner), slab), size)
 
 
 @numba_core_rv_funcify.register(_SelectionRV)
@@ -60,7 +74,16 @@ def _compile_selection(op: _SelectionRV, node: Any) -> tuple[Any, int]:
 def _compile_slab(op: _SlabRV, node: Any) -> tuple[Any, int]:
     @numba_njit
     def draw(rng: Any, owner: Any, df: Any) -> Any:
-        return draw_blocks(rng, owner, df)
+        return draw_blocks(rng, owner, Blocks(df, np.zeros((3, 0))))
+
+    return draw, _VERSION
+
+
+@numba_core_rv_funcify.register(_ScaleMixtureRV)
+def _compile_mixture(op: _ScaleMixtureRV, node: Any) -> tuple[Any, int]:
+    @numba_njit
+    def draw(rng: Any, owner: Any, mixture: Any) -> Any:
+        return draw_blocks(rng, owner, Blocks(np.inf, mixture))
 
     return draw, _VERSION
 
@@ -72,6 +95,14 @@ def _broadcast(point: TensorVariable, size: Any) -> TensorVariable:
 def _as_long_as(value: TensorVariable, other: TensorVariable) -> Any:
     check = CheckAndRaise(ValueError, "The indicators or coefficients have another model's shape.")
     return check(value, pt.eq(value.shape[-1], other.shape[-1]))
+
+
+def _blocks(value: Any, owner: Any) -> tuple[Any, Any]:
+    """Return each block's number of terms, and its sum of squares."""
+    value, owner = _as_long_as(value, owner), owner.ravel()
+    blocks = pt.zeros((owner[-1] + 1,))
+    square = pt.vectorize(lambda theta: blocks[owner].inc(theta**2), "(p)->(d)")(value)
+    return blocks[owner].inc(1.0), square
 
 
 class Selection(pm.Discrete):
@@ -114,11 +145,7 @@ class Slab(pm.Continuous):
         return _broadcast(pt.full(owner.shape, 0.5), size)
 
     def logp(value: Any, owner: Any, df: Any) -> TensorVariable:
-        value = _as_long_as(value, owner)
-        owner, df = owner.ravel(), df.ravel()[0]
-        blocks = pt.zeros((owner[-1] + 1,))
-        width = blocks[owner].inc(1.0)
-        square = pt.vectorize(lambda theta: blocks[owner].inc(theta**2), "(p)->(d)")(value)
+        (width, square), df = _blocks(value, owner), df.ravel()[0]
         finite = pt.switch(pt.isinf(df), 1.0, df)
         student = (
             pt.gammaln((finite + width) / 2)
@@ -128,3 +155,21 @@ class Slab(pm.Continuous):
         )
         gaussian = -(square + width * np.log(2 * np.pi)) / 2
         return pt.switch(pt.isinf(df), gaussian, student).sum(axis=-1)
+
+
+class ScaleMixture(pm.Continuous):
+    """Independent blocks, each a mixture of spherical Gaussians, as a `Slab` record lists them."""
+
+    rv_op = _ScaleMixtureRV()
+
+    @classmethod
+    def dist(cls, owner: Any, mixture: Any, **kwargs: Any) -> TensorVariable:  # type: ignore[override]
+        return super().dist([owner, mixture], **kwargs)
+
+    def support_point(rv: Any, size: Any, owner: Any, mixture: Any) -> TensorVariable:
+        return _broadcast(pt.full(owner.shape, 0.5), size)
+
+    def logp(value: Any, owner: Any, mixture: Any) -> TensorVariable:
+        (width, square), mixture = _blocks(value, owner), mixture.reshape((3, -1))
+        terms = width[:, None] * (mixture[1] + np.log(2 * np.pi)) + square[..., None] / mixture[0]
+        return pt.logsumexp(mixture[2] - terms / 2, axis=-1).sum(axis=-1)

@@ -1,11 +1,9 @@
 """The ranker as an ordinary PyMC model."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pymc as pm
-from pytensor.tensor import TensorVariable
 
 from .._design.dictionaries import DictionaryLike
 from .._outcomes.reading import infer_family
@@ -14,17 +12,8 @@ from .._problem.opposition import warn_if_opposed
 from .._problem.problem import Auto, Choices, Problem, build_problem
 from .._problem.sample import read_sample
 from .._problem.shapes import Interactions, Monotone
-from .distributions import Selection, Slab
-from .ops import AdditiveScore, as_input, risk_of
-
-
-class Parts(NamedTuple):
-    """The ranker's variables in a model, and the arrays behind them."""
-
-    included: TensorVariable
-    coefficient: TensorVariable
-    potential: TensorVariable
-    problem: Problem
+from .potential import ranking_potential
+from .score import add_score
 
 
 def ranking_model(
@@ -96,32 +85,10 @@ def ranking_model(
 
 
 def as_model(problem: Problem) -> pm.Model:
-    names, widths = problem.names, np.diff(problem.design.start)
-    terms = [
-        f"{name}[{k}]"
-        for name, width in zip(names, widths.tolist(), strict=True)
-        for k in range(width)
-    ]
-    owner, law = np.repeat(np.arange(widths.size), widths), problem.law
-    with pm.Model(coords={"covariate": names, "term": terms}, model=None) as model:
-        included = Selection("included", *map(as_input, law), dims="covariate")
-        coefficient = Slab("coefficient", as_input(owner), problem.target.slab, dims="term")
-        score = AdditiveScore()(included, coefficient, *map(as_input, problem.target.design))
-        risk = pm.Deterministic("risk", risk_of(score, problem.response.outcome))
-        pm.Deterministic("model_size", included.sum())
-        potential = pm.Potential("ranking", -as_input(problem.inverse_temperature) * risk)
-    included.tag.ranking = coefficient.tag.ranking = Parts(
-        included, coefficient, potential, problem
-    )
+    with pm.Model(model=None) as model:
+        parts = add_score("", problem)
+        ranking_potential("ranking", parts.score)
+        assert parts.ranking is not None
+        pm.Deterministic("risk", parts.ranking.risk)
+        pm.Deterministic("model_size", parts.included.sum())
     return model
-
-
-def parts_of(model: pm.Model) -> Parts:
-    for variable in model.free_RVs:
-        parts = getattr(variable.tag, "ranking", None)
-        if parts is not None and parts.included is variable:
-            return parts
-    raise ValueError(
-        "concordant's steps need a model from ranking_model, not a copy or a transform of one. "
-        "For any other model, leave `step` out and PyMC will choose stock steps."
-    )

@@ -1,4 +1,4 @@
-"""The ranking risk and the additive score as PyTensor Ops, and the Potential built on them."""
+"""The ranking risk and the additive score as PyTensor Ops."""
 
 from typing import Any
 
@@ -12,10 +12,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor import TensorVariable
 
 from .._design.score import Design, additive_score
-from .._outcomes.reading import infer_family, read_response
 from .._risk.count import discordance
 from .._risk.outcome import Outcome
-from .._support.checks import check_number
 from .._support.compile import fingerprint
 
 # PyTensor files its compiled graphs under this number, and cannot see our kernels' code.
@@ -101,89 +99,6 @@ def risk_of(score: Any, outcome: Outcome) -> TensorVariable:
     return count * as_input(outcome.risk_per_pair)
 
 
-def ranking_risk(
-    score: Any, y: Any, *, pos_label: Any = None, sample_weight: Any = None, strata: Any = None
-) -> TensorVariable:
-    """Return the empirical ranking risk L_n of a symbolic score.
-
-    L_n is the share of the n(n - 1) ordered pairs of rows whose scores contradict their outcomes, a
-    tie counting one half. It is computed exactly, in linear memory.
-
-    Parameters
-    ----------
-    score : tensor of shape (n_rows,)
-        Any score; higher means the positive class, a higher outcome or an earlier event.
-    y : array-like of shape (n_rows,)
-        The outcome, as in `ranking_model`.
-    pos_label, sample_weight, strata : object, default=None
-        As in `ranking_model`.
-
-    Returns
-    -------
-    TensorVariable
-        A scalar. For two classes it is 2 n+ n- (1 - AUC) / (n (n - 1)).
-    """
-    score = pt.as_tensor(score)
-    if score.ndim != 1:
-        raise ValueError(f"score must be a vector, but has {score.ndim} dimensions.")
-    n_rows = len(y) if score.type.shape[0] is None else score.type.shape[0]
-    response, rows = read_response(
-        infer_family(y, n_rows, pos_label), y, n_rows, sample_weight, strata
-    )
-    return risk_of(
-        pt.specify_shape(score, (n_rows,))[as_input(rows[response.order])], response.outcome
-    )
-
-
-def ranking_potential(
-    name: str,
-    score: Any,
-    y: Any,
-    inverse_temperature: float,
-    *,
-    pos_label: Any = None,
-    sample_weight: Any = None,
-    strata: Any = None,
-) -> TensorVariable:
-    """Add the Potential -lambda * L_n to the current PyMC model.
-
-    The risk is a step function of the score, so `pm.sample` gives the variables behind it to
-    steps that need no gradient.
-
-    Parameters
-    ----------
-    name : str
-        The Potential's name.
-    score : tensor of shape (n_rows,)
-        Any score built from the model's variables.
-    y : array-like of shape (n_rows,)
-        The outcome, as in `ranking_model`.
-    inverse_temperature : float
-        The paper's lambda. About twice the number of rows suits a smooth score of independent
-        rows; a discrete score, or grouped rows, need far less.
-    pos_label, sample_weight, strata : object, default=None
-        As in `ranking_model`.
-
-    Returns
-    -------
-    TensorVariable
-        The Potential.
-
-    References
-    ----------
-    Guedj and Robbiano. PAC-Bayesian high dimensional bipartite ranking. arXiv:1511.02729.
-
-    Examples
-    --------
-    >>> import numpy as np, pymc as pm
-    >>> from concordant.models import ranking_potential
-    >>> X = np.random.default_rng(0).normal(size=(50, 3))
-    >>> with pm.Model() as model:
-    ...     beta = pm.Normal("beta", shape=3)
-    ...     _ = ranking_potential("ranking", X @ beta, X[:, 0] > 0, inverse_temperature=150)
-    >>> model.potentials
-    [ranking]
-    """
-    check_number("inverse_temperature", inverse_temperature, zero=True)
-    risk = ranking_risk(score, y, pos_label=pos_label, sample_weight=sample_weight, strata=strata)
-    return pm.Potential(name, -float(inverse_temperature) * risk)
+def draws_of(variable: TensorVariable, count: int) -> np.ndarray:
+    """Draw from a variable's prior, the same each time."""
+    return np.array(pm.draw(variable, count + 1, random_seed=0, mode="FAST_COMPILE"))[:count]

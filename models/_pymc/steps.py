@@ -1,4 +1,4 @@
-"""The PyMC step methods for a model from `ranking_model`."""
+"""The PyMC step methods for a sparse score."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -11,44 +11,23 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep, StepMethodState
 from pymc.step_methods.state import dataclass_state
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
-from pytensor.graph.traversal import ancestors
 
 from .._moves.adaptation import STATISTICS, Adaptation
 from .._moves.chain import Chain
 from .._moves.prior_draws import draw_blocks
 from .._support.checks import check_number
-from .model import Parts, parts_of
-
-type Point = dict[str, np.ndarray]
+from .parts import Point, Surroundings, parts_of
 
 # Excluded blocks are independent of all else, so only about this many are redrawn in each step,
 # beside those that the step has touched.
 _MOST_REDRAWN = 100
-_STOCK = (
-    "Sample it with stock steps, which follow any model: pm.sample(step=[pm.BinaryGibbsMetropolis("
-    "[model[{included!r}]]), pm.Metropolis([model[{coefficient!r}]])])."
-)
-
-
-def _refuse_other_terms(model: pm.Model, parts: Parts) -> None:
-    """Raise unless the model's density in our variables is exactly the one that the moves know."""
-    ours = (parts.included, parts.coefficient)
-    advice = _STOCK.format(included=parts.included.name, coefficient=parts.coefficient.name)
-    if parts.potential not in model.potentials or model.rvs_to_transforms[ours[1]] is not None:
-        raise ValueError(f"The ranking model has been changed since it was built. {advice}")
-    for term in (*model.basic_RVs, *model.potentials):
-        if term not in (*ours, parts.potential) and not set(ours).isdisjoint(ancestors([term])):
-            raise ValueError(
-                f"The model's term {term.name!r} depends on the ranker's variables, and "
-                f"concordant's steps would ignore it. {advice}"
-            )
 
 
 class _RankingStep(BlockedStep):
     default_blocked = True
     default_tune_steps = 200
-    # The field of `Parts` that holds the variable which this step claims.
-    _claims: ClassVar[str]
+    # Which of the variables of `Parts` this step claims.
+    _claims: ClassVar[slice]
 
     def __init__(
         self,
@@ -64,19 +43,18 @@ class _RankingStep(BlockedStep):
         check_number("effort", effort)
         model = pm.modelcontext(model)
         parts = parts_of(model)
-        _refuse_other_terms(model, parts)
-        own = getattr(parts, self._claims)
-        self.vars = [model.rvs_to_values[own]]
-        if vars is not None and get_value_vars_from_user_vars(vars, model) != self.vars:
-            raise ValueError(f"{type(self).__name__} samples only {own.name!r}; got {vars}.")
-        self.names = str(parts.included.name), str(parts.coefficient.name)
+        self._around = around = Surroundings(model)
+        self.vars = [model.rvs_to_values[own] for own in parts.variables[self._claims]]
+        if vars is not None and set(get_value_vars_from_user_vars(vars, model)) != set(self.vars):
+            raise ValueError(f"{type(self).__name__} samples only {self.vars}; got {vars}.")
+        self.names = [str(variable.name) for variable in parts.variables]
         self.effort, self.rng = effort, get_random_generator(rng)
         self.tune, self.warm_up = False, 0
-        self._chain = Chain(parts.problem.target, self.rng)
+        self._chain = Chain(around.new_target(), self.rng, pathways=around.problem.pathways)
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Competence:  # type: ignore[override]
-        """Claim the one variable of a `ranking_model` that this step samples.
+        """Claim the variables of a sparse score that this step samples.
 
         Parameters
         ----------
@@ -88,10 +66,10 @@ class _RankingStep(BlockedStep):
         Returns
         -------
         Competence
-            IDEAL for that variable, and INCOMPATIBLE for any other.
+            IDEAL for those, and INCOMPATIBLE for any other.
         """
         parts = getattr(var.tag, "ranking", None)
-        ours = parts is not None and getattr(parts, cls._claims) is var
+        ours = parts is not None and any(own is var for own in parts.variables[cls._claims])
         return Competence.IDEAL if ours else Competence.INCOMPATIBLE
 
     @abstractmethod
@@ -113,12 +91,21 @@ class _RankingStep(BlockedStep):
         stats : list of dict
             The sampler statistics.
         """
-        chain, (included, theta) = self._chain, self.names
+        chain, (included, *levels, theta) = self._chain, self.names
         chain.rng, chain.effort = self.rng, self.effort
+        self._around.update(chain.target, point)
+        if chain.enrichment:
+            chain.enrichment.place(np.hstack([point[name] for name in levels]))
         chain.place(point[included], point[theta])
         stats = dict(zip(self.stats_dtypes_shapes, self._advance(chain), strict=True))
         self._redraw_excluded(point[included], point[theta])
-        return {**point, included: chain.included.copy(), theta: chain.theta.copy()}, [stats]
+        moved = {included: chain.included, theta: chain.theta}
+        if chain.enrichment:
+            moved |= {
+                levels[0]: chain.enrichment.levels[:-1],
+                levels[1]: chain.enrichment.levels[-1],
+            }
+        return point | {name: np.array(x, point[name].dtype) for name, x in moved.items()}, [stats]
 
     def _redraw_excluded(self, included: np.ndarray, theta: np.ndarray) -> None:
         """Give excluded blocks their prior, which the moves neglect, given where the step began."""
@@ -144,18 +131,18 @@ class ModelJumpState(StepMethodState):
 class ModelJump(_RankingStep):
     """Move between models, changing the indicators together with their coefficients.
 
-    Each draw makes many exact Metropolis-Hastings moves: births, deaths and swaps of covariates,
+    Each draw makes many exact Metropolis-Hastings moves: births and deaths of covariates,
     exchanges and updates of coefficients and, with enough rows, transitions on a Gaussian
     surrogate. The proposals are adapted during tuning and fixed afterwards.
 
     Parameters
     ----------
     vars : list, default=None
-        The model's ``included`` variable, which None also means.
+        The model's ``included`` variable and a `GroupedPrior`'s levels, which None also means.
     effort : float, default=1.0
         Multiplies the number of moves in a draw; raise it in place of thinning.
     model : pm.Model, default=None
-        A model from `ranking_model`. None takes the one on the context stack.
+        A model from `ranking_model`, or with a `sparse_score`. None takes the current one.
     rng : int or Generator, default=None
         The source of random numbers, which `pm.sample` replaces for each chain.
     initial_point, compile_kwargs, blocked : optional
@@ -172,7 +159,7 @@ class ModelJump(_RankingStep):
     """
 
     name = "model_jump"
-    _claims = "included"
+    _claims = slice(-1)
     _state_class = ModelJumpState
     stats_dtypes_shapes: dict[str, Any] = {name: (np.int64, []) for name in STATISTICS}  # noqa: RUF012
 
@@ -230,7 +217,7 @@ class CoefficientSlice(_RankingStep):
     """
 
     name = "coefficient_slice"
-    _claims = "coefficient"
+    _claims = slice(-1, None)
     _state_class = CoefficientSliceState
     stats_dtypes_shapes: dict[str, Any] = {  # noqa: RUF012
         "slice_evaluations": (np.int64, []),
@@ -248,7 +235,7 @@ def ranking_steps(model: pm.Model | None = None, *, effort: float = 1.0) -> Comp
     Parameters
     ----------
     model : pm.Model, default=None
-        A model from `ranking_model`. None takes the one on the context stack.
+        A model from `ranking_model`, or with a `sparse_score`. None takes the current one.
     effort : float, default=1.0
         Multiplies the number of moves in a draw.
 

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from .._estimators.base import Ranker, fitted_copy, warn_of_problems
 from .._estimators.choice import read_for
 from .._inference.fit import fit_posterior
 from .._inference.settings import Settings
-from .._priors.classes import AutoPrior, Prior
+from .._priors.classes import AutoPrior, GroupedPrior, Prior
 from .._problem.automatic import sparse_dictionary, sparse_size
 from .._problem.opposition import warn_if_opposed
-from .._problem.sample import Sample, comparable_values
+from .._problem.sample import Sample
 from .._support.checks import check_number, is_auto
 from .._support.threads import one_blas_thread
 from .markers import marker_table
@@ -82,6 +81,10 @@ class Findings:
             lines.append(f"- and {len(found) - _SETS_SHOWN} more, in .sets")
         if forced := [names[0] for names in self.sets["covariates"][self.sets["forced"]]]:
             lines.append(f"Forced in, and so not tested: {_some(forced, len(forced))}.")
+        if isinstance(self.ranker.prior_, GroupedPrior):
+            table = self.ranker.pathways().query("found")
+            named = [f"{name} (probability {x:.2f})" for name, x in table["enriched"].items()]
+            lines.append(f"Enriched pathways: {_some(named, len(named)) or 'none'}.")
         markers = self.markers.index[self.markers["q_value"] <= self.fdr]
         lines.append(
             f"Markers that go with the outcome by themselves (q at most {self.fdr:g}): "
@@ -121,10 +124,8 @@ def _sparse_choices(ranker: Ranker, sample: Sample) -> dict[str, Any]:
     if is_auto(ranker.dictionary):
         choices["dictionary"] = sparse_dictionary(sample.response.effective_weight.sum())
     prior = ranker.prior if isinstance(ranker.prior, Prior) else AutoPrior()
-    if isinstance(prior, AutoPrior) and prior.expected_size is None:
-        values = comparable_values(sample)
-        varying = ~((values == values[0]).all(axis=0) | np.isnan(values).all(axis=0))
-        size = sparse_size(int(varying.sum()) - len(prior.forced))
+    if isinstance(prior, AutoPrior | GroupedPrior) and prior.expected_size is None:
+        size = sparse_size(sample.n_varying - len(prior.forced))
         choices["prior"] = replace(prior, expected_size=size)
         choices["budget"] = _BUDGET_FACTOR * ranker.budget
     return choices
@@ -150,8 +151,8 @@ def discover(
     ----------
     ranker : ranker or None
         Supplies the settings; it is cloned and fitted afresh. A prior, dictionary or lambda that
-        it states is kept, and so are `forced` and `weights`. With an automatic prior, the `budget`
-        is four times as large. None takes the default ranker for `y`.
+        it states is kept, and so are `forced`, `weights` and a `GroupedPrior`'s pathways. With an
+        automatic prior, the `budget` is four times as large. None takes the default ranker for `y`.
     X, y : array-like
         As in `GibbsRanker.fit`.
     fdr : float, default=0.1

@@ -17,7 +17,8 @@ def check_number(name: str, value: Any, below: float = math.inf, zero: bool = Fa
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and (0 < float(value) < below or (zero and value == 0))):
         interval = f"{'[' if zero else '('}0, {below:g})"
-        raise ValueError(f"{name} must be a number in {interval}; got {value!r}.")
+        hint = " For a random inclusion rate, see sparse_score." * hasattr(value, "owner")
+        raise ValueError(f"{name} must be a number in {interval}; got {value!r}.{hint}")
 
 
 def is_auto(value: Any) -> bool:

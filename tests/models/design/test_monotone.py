@@ -17,7 +17,7 @@ from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
 from concordant.models import SpikeSlab, ranking_model
 from concordant.models._moves import adaptation
 from concordant.models._moves.variates import draw_above, log_twice_above
-from concordant.models._pymc.model import parts_of
+from concordant.models._pymc.parts import parts_of
 
 # Some of these signs are wrong on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore:The data oppose")

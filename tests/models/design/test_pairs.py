@@ -13,7 +13,7 @@ from truth import paper_mass, plain_risk, tiny_problem
 
 from concordant import GibbsRanker, OrdinalRanker, SurvivalRanker
 from concordant.models import SpikeSlab, ranking_model
-from concordant.models._pymc.model import parts_of
+from concordant.models._pymc.parts import parts_of
 
 FIXED = {"dictionary": "legendre", "prior": SpikeSlab(0.8), "inverse_temperature": 25}
 

@@ -40,7 +40,7 @@ from concordant.models._moves.chain import Chain
 from concordant.models._posterior import diagnosis
 from concordant.models._posterior.diagnosis import MOST_ERROR, judge
 from concordant.models._posterior.draws import Draws
-from concordant.models._pymc.model import parts_of
+from concordant.models._pymc.parts import parts_of
 
 SHORT = {"tune": 30, "chains": 2, "random_state": seed()}
 # The rows of the wide table that are fitted. The other thousand are held out.

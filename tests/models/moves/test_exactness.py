@@ -172,10 +172,10 @@ def lopsided_proposals(*attempts):
     """Exactness must not depend on the proposals."""
     shares, informed = np.isin(ATTEMPTS, attempts).astype(float), np.array([1.0, 5, 2, 3])
     shape = np.linspace(-0.5, 0.6, 8), np.linspace(1.4, 0.8, 8)
-    design = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).design
-    exchanges = make_exchanges(design, informed, shape[0], 4)
+    target = problem_of(X, Y, FUNCTIONS, SpikeSlab(), 0).target
+    exchanges = make_exchanges(target.design, informed, shape[0], 4)
     archive = Archive(np.array([3, 1, 0]), np.random.default_rng(0).exponential(0.4, (30, 6)))
-    return make_proposals(shares, 2, exchanges, archive, informed, *shape)
+    return make_proposals(target, shares, 2, exchanges, archive, informed, *shape)
 
 
 def jumps(*attempts):
@@ -349,7 +349,9 @@ def test_jumps_of_many_covariates_at_once_keep_the_prior(effort):
     mean = np.full(2 * d, 0.2)
     exchanges = make_exchanges(position.target.design, informed, mean, 50)
     archive = Archive(np.zeros(0, int), np.zeros((0, 0)))
-    proposals = make_proposals(shares, 8, exchanges, archive, informed, mean, np.ones(2 * d))
+    proposals = make_proposals(
+        position.target, shares, 8, exchanges, archive, informed, mean, np.ones(2 * d)
+    )
     draws, counts = np.empty((BURN_IN + effort.draws(12_000), d)), np.zeros((4, 2), int)
     for draw in draws:
         jump(position.boxed(), proposals, 300, counts, boxed(rng))

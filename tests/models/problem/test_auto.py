@@ -110,7 +110,9 @@ def test_real_noise_covariates_beside_a_tied_score_gain_what_is_allowed(visits):
     problem = problem_of(X, y, "legendre", SpikeSlab(1.0), 1.0, groups=patient)
     outcome, score = problem.response.outcome, 2.0 * X[problem.rows, 0]
     # With one of two covariates expected and a shrinkage factor of zero, the allowance is 0.1.
-    found = choose_temperature(Pilot(score, 1, 0, None, None), problem.response, problem.law)
+    found = choose_temperature(
+        Pilot(score, 1, 0, None, None), problem.response, len(problem.basis), problem.typical_size
+    )
     noise = 0.2 * rng.normal(size=(2000, 4000))[:, problem.response.cluster]
     change = [discordance(outcome, score + z) - discordance(outcome, score) for z in noise]
     factors = np.exp(-found * outcome.risk_per_pair * np.array(change))
