@@ -14,8 +14,9 @@ from concordant._vectors import name_strata, warn_if_renamed
 from .._outcomes.calibration import Strata
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response
+from .._posterior.card_points import bin_score
 from .._posterior.posterior import Posterior
-from .._posterior.scorecard import Scorecard, scorecard
+from .._posterior.scorecard import Scorecard
 from .._risk.count import concordance
 from .._risk.outcome import Response
 
@@ -143,15 +144,47 @@ class Scorer(BaseEstimator):
         warn_if_misaligned(X, y=y, sample_weight=weight, strata=strata, stacklevel=3)
         return response, score[rows]
 
-    def scorecard(self) -> Scorecard:
-        """Return the score and its calibration as look-up tables, for SQL or a spreadsheet.
+    def scorecard(
+        self,
+        bins: int | None = None,
+        *,
+        points_to_double: float | None = None,
+        base_points: int | None = None,
+        base_odds: float | None = None,
+    ) -> Scorecard:
+        """Return the score and its calibration as look-up tables, for a page, SQL or a spreadsheet.
 
-        They have a row for each training value of each covariate that was ever included, so on
-        wide data take those of a `Panel`.
+        With `bins`, each covariate gets a few bins with round cut-points and whole points, and
+        the total gets its own calibration. Without, the tables are exact, and have a row for each
+        training value. Either covers all the covariates that were ever included, so for a short
+        card take that of a `Panel`.
+
+        Parameters
+        ----------
+        bins : int, default=None
+            The most bins for a column, besides "missing"; at least 2. None gives the exact card,
+            which takes none of the other parameters.
+        points_to_double : float, default=None
+            The points that, on average, double the odds of `pos_label_`, the odds of a higher
+            outcome, or the hazard. None takes 20.
+        base_points : int, default=None
+            The total of a case that is average in every covariate. None takes 600.
+        base_odds : float, default=None
+            For two classes. If given, `base_points` is instead the total at which `pos_label_`
+            has these odds, such as 50 for 50 to 1.
 
         Returns
         -------
         Scorecard
-            With the DataFrames ``points``, ``calibration`` and ``outcome``, and ``to_excel``.
+            It prints as a table if binned, scores rows, gives reasons and writes a workbook.
         """
-        return scorecard(self._fitted())
+        posterior = self._fitted()
+        if bins is None:
+            if any(x is not None for x in (points_to_double, base_points, base_odds)):
+                raise ValueError(
+                    "points_to_double, base_points and base_odds scale a binned card. Pass bins too."
+                )
+            return Scorecard(posterior)
+        to_double = 20 if points_to_double is None else points_to_double
+        base = 600 if base_points is None else base_points
+        return Scorecard(posterior, bin_score(posterior, bins, to_double, base, base_odds))
