@@ -142,15 +142,17 @@ def simulate(truth: str, n: int, rng: np.random.Generator) -> tuple[pd.DataFrame
     return X, rng.random(n) < expit(score), expit(score)
 
 
-def fit_truth(truth: str, n: int, rng: np.random.Generator) -> Any:
+def fit_truth(truth: str, n: int, rng: np.random.Generator) -> tuple[Any, dict[str, Any]]:
+    """Return a fitted ranker, and its rows as `scorecard` takes them."""
     X, y, _ = simulate(truth, n, rng)
     kind = {"amounts": OrdinalRanker, "times": SurvivalRanker}.get(truth, GibbsRanker)
     pairs = {"interactions": [("x0", "x3")]} if truth == "a pair" else {}
     ranker = kind(**SHORT, **pairs, random_state=int(rng.integers(2**31)))
     if truth != "weighted cases":
-        return ranker.fit(X, y)
+        return ranker.fit(X, y), {"X": X}
     kept = y | (rng.random(n) < 0.25)
-    return ranker.fit(X[kept], y[kept], sample_weight=np.where(y[kept], 1, 4))
+    rows = {"X": X[kept], "sample_weight": np.where(y[kept], 1, 4)}
+    return ranker.fit(y=y[kept], **rows), rows
 
 
 def card_calibration(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -161,15 +163,19 @@ def card_calibration(data: Path | None, quick: bool) -> pd.DataFrame:
     rows = []
     for k, truth in enumerate(TRUTHS[:2] if quick else TRUTHS):
         for repeat in range(1 if quick else 3):
-            ranker = fit_truth(truth, 2000, rng := np.random.default_rng([k, repeat]))
+            ranker, own_rows = fit_truth(truth, 2000, rng := np.random.default_rng([k, repeat]))
             X, _, wanted = simulate(truth, 20_000, rng)
-            card = ranker.scorecard(6)
-            predictors = {"ranker": ranker, "6 bins": card, "2 bins": ranker.scorecard(2)}
             gaps = {
-                name: _gap(_expected(own, card if own is ranker else own, X), wanted)
-                for name, own in predictors.items()
+                "truth": truth,
+                "ranker": _gap(_expected(ranker, ranker.scorecard(), X), wanted),
             }
-            rows.append({"truth": truth} | gaps)
+            for bins in (6, 2):
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    card = ranker.scorecard(bins)
+                gaps[f"{bins} bins"] = _gap(_expected(card, card, X), wanted)
+                gaps[f"{bins} bins, share warned"] = float(bool(caught))
+            card = ranker.scorecard(2, **own_rows)
+            rows.append(gaps | {"2 bins, with X": _gap(_expected(card, card, X), wanted)})
     return pd.DataFrame(rows).groupby("truth", sort=False).mean().round(3)
 
 

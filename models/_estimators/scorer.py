@@ -14,7 +14,7 @@ from concordant._vectors import name_strata, warn_if_renamed
 from .._outcomes.calibration import Strata
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import read_response
-from .._posterior.card_points import bin_score
+from .._posterior.card_points import Scale, bin_score
 from .._posterior.posterior import Posterior
 from .._posterior.scorecard import Scorecard
 from .._risk.count import concordance
@@ -151,6 +151,8 @@ class Scorer(BaseEstimator):
         points_to_double: float | None = None,
         base_points: int | None = None,
         base_odds: float | None = None,
+        X: Any = None,
+        sample_weight: Any = None,
     ) -> Scorecard:
         """Return the score and its calibration as look-up tables, for a page, SQL or a spreadsheet.
 
@@ -172,6 +174,11 @@ class Scorer(BaseEstimator):
         base_odds : float, default=None
             For two classes. If given, `base_points` is instead the total at which `pos_label_`
             has these odds, such as 50 for 50 to 1.
+        X : DataFrame or array-like of shape (n_rows, n_columns), default=None
+            Rows on which to calibrate the total against the exact score, usually the training
+            rows. None simulates them from the fit, which is less accurate for very few bins.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weights of those rows.
 
         Returns
         -------
@@ -179,12 +186,12 @@ class Scorer(BaseEstimator):
             It prints as a table if binned, scores rows, gives reasons and writes a workbook.
         """
         posterior = self._fitted()
-        if bins is None:
-            if any(x is not None for x in (points_to_double, base_points, base_odds)):
-                raise ValueError(
-                    "points_to_double, base_points and base_odds scale a binned card. Pass bins too."
-                )
-            return Scorecard(posterior)
-        to_double = 20 if points_to_double is None else points_to_double
-        base = 600 if base_points is None else base_points
-        return Scorecard(posterior, bin_score(posterior, bins, to_double, base, base_odds))
+        given = {"to_double": points_to_double, "base_points": base_points, "base_odds": base_odds}
+        scale: dict[str, Any] = {name: x for name, x in given.items() if x is not None}
+        if bins is not None:
+            return Scorecard(
+                posterior, bin_score(posterior, bins, Scale(**scale), X, sample_weight)
+            )
+        if scale or X is not None or sample_weight is not None:
+            raise ValueError("An exact card takes no other parameter. Pass bins too, such as 6.")
+        return Scorecard(posterior)

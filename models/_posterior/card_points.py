@@ -1,9 +1,10 @@
 """From binned effects to whole points on the user's scale."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,38 @@ from .._outcomes.curve import Curve
 from .._outcomes.family import OutcomeFamily
 from .._support.checks import check_count, check_number
 from .card_bins import Term, bin_effect
-from .card_calibration import Bands, Population
+from .card_calibration import Bands
+from .card_rows import given_rows, score_variance, simulated_rows
 from .posterior import Posterior
 
 # Totals stay whole numbers in a spreadsheet far beyond this.
 _MOST_POINTS = 1e9
+# Bins are coarse if they keep less than this share of the score's variance, and what they lose has
+# this standard deviation in the log odds. Effects are dependent if that changes the variance of
+# their sum by this factor.
+_COARSE, _BLUR, _DEPENDENT = 0.9, 0.4, 1.5
+_NEEDS_ROWS = (
+    "These bins are coarse and the covariates are correlated, so the card's predictions can be "
+    "well off. Pass the training rows as X, or use more bins."
+)
+
+
+class Scale(NamedTuple):
+    """What the points mean."""
+
+    to_double: float = 20
+    base_points: int = 600
+    base_odds: float | None = None
+
+    def check(self, family: OutcomeFamily) -> None:
+        check_number("points_to_double", self.to_double, below=_MOST_POINTS)
+        base = self.base_points
+        if isinstance(base, bool) or not isinstance(base, Integral) or abs(base) >= _MOST_POINTS:
+            raise ValueError(f"base_points must be an integer, such as 600; got {base!r}.")
+        if self.base_odds is not None:
+            check_number("base_odds, unless None,", self.base_odds)
+            if not isinstance(family, Classes):
+                raise ValueError("base_odds is for two classes. Leave it out for this outcome.")
 
 
 class Binned(NamedTuple):
@@ -33,49 +61,52 @@ class Binned(NamedTuple):
     usual: np.ndarray  # the totals between which 98% of the training rows lie
 
 
-def bin_score(
-    posterior: Posterior, bins: int, to_double: float, base_points: int, base_odds: float | None
-) -> Binned:
+def bin_score(posterior: Posterior, bins: int, scale: Scale, X: Any, sample_weight: Any) -> Binned:
+    """Bin each effect, scale and round the bins' means, and calibrate their total."""
     exact = posterior.family
-    _check(exact, bins, to_double, base_points, base_odds)
+    check_count("bins, unless None,", bins, least=2)
+    scale.check(exact)
+    if X is None and sample_weight is not None:
+        raise ValueError("sample_weight is for the rows of X. Pass X too.")
     order = np.argsort(-posterior.mean_sizes, kind="stable").tolist()
     terms = [bin_effect(posterior, j, bins) for j in order]
-    rows, effects = Population(posterior, terms), [term.effect for term in terms]
-    scale = Bands.of(rows, effects).slope(exact.fitted.pooled) * to_double / np.log(2)
-    points = [np.round(scale * effect).astype(np.int64) for effect in effects]
-    family, total = Bands.of(rows, points).family(exact), rows.total(points)
-    baseline = int(base_points)
+    if X is None:
+        rows = simulated_rows(posterior, terms)
+    else:
+        rows = given_rows(posterior, terms, X, sample_weight)
+    effects = [term.effect for term in terms]
+    slope = (unrounded := Bands(rows, effects)).slope(exact.fitted.pooled)
+    if X is None and _needs_rows(posterior, unrounded, slope):
+        warnings.warn(_NEEDS_ROWS, UserWarning, stacklevel=3)
+    points = [np.round(x * slope * scale.to_double / np.log(2)).astype(np.int64) for x in effects]
+    family, baseline = (bands := Bands(rows, points)).family(exact), int(scale.base_points)
     if isinstance(family, Classes):
         model = family.fitted.pooled
         log_odds = Curve(model.curve.knots, model.curve.heights - model.thresholds[0])
         family = replace(family, calibration=Calibration(logistic(log_odds)))
-        if base_odds is not None:
-            baseline -= round(_total_at(log_odds, np.log(base_odds), to_double))
-    kept = np.corrcoef(total, rows.score)[0, 1] ** 2 if np.ptp(total) else 0.0
+        if scale.base_odds is not None:
+            baseline -= round(_total_at(log_odds, np.log(scale.base_odds), scale.to_double))
     merged = [_merged(*own) for own in zip(terms, points, strict=True) if own[1].any()]
+    usual = np.quantile(
+        rows.total(points), [0.01, 0.99], method="inverted_cdf", weights=rows.weight
+    )
     return Binned(
         [term for term, _ in merged],
         [own for _, own in merged],
         baseline,
         _shifted(family, baseline),
-        to_double,
-        float(kept),
-        baseline + np.quantile(total, [0.01, 0.99], method="nearest"),
+        float(scale.to_double),
+        bands.kept,
+        baseline + usual,
     )
 
 
-def _check(
-    family: OutcomeFamily, bins: int, to_double: float, base_points: int, base_odds: float | None
-) -> None:
-    check_count("bins, unless None,", bins, least=2)
-    check_number("points_to_double", to_double, below=_MOST_POINTS)
-    whole = isinstance(base_points, Integral) and not isinstance(base_points, bool)
-    if not (whole and abs(base_points) < _MOST_POINTS):
-        raise ValueError(f"base_points must be an integer, such as 600; got {base_points!r}.")
-    if base_odds is not None:
-        check_number("base_odds, unless None,", base_odds)
-        if not isinstance(family, Classes):
-            raise ValueError("base_odds is for two classes. Leave it out for this outcome.")
+def _needs_rows(posterior: Posterior, bands: Bands, slope: float) -> bool:
+    """Whether the calibration depends on correlations of the effects, which are not known."""
+    apart, together = float(np.sum(posterior.mean_sizes**2)), score_variance(posterior)
+    dependent = max(apart, together) > _DEPENDENT * min(apart, together)
+    coarse = bands.kept < _COARSE and slope**2 * bands.lost > _BLUR**2
+    return len(posterior.basis) > 1 and dependent and coarse
 
 
 def _total_at(log_odds: Curve, wanted: float, to_double: float) -> float:
