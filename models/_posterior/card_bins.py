@@ -14,6 +14,8 @@ from .posterior import Posterior
 
 # A pair knows its columns only by ranges. Each range's rows are spread over this many values.
 _SPREAD = 8
+# A pair's effect steps between those ranges, which would draw cuts away from round numbers.
+_PAIR_PRICE = 3
 
 
 def kind_of(schema: Schema, column: int) -> str:
@@ -173,7 +175,7 @@ def _pair_grid(posterior: Posterior, j: int) -> Grid:
             share, effect = share.take(source, k) * part, effect.take(source, k)
             own = share.sum(axis=1 - k)[: values.size]
             cuts, price = round_cuts(values, own, kind_of(posterior.schema, margin.column))
-            axis = replace(axis, cuts=cuts)
+            axis, price = replace(axis, cuts=cuts), 1 + _PAIR_PRICE * (price - 1)
         axes.append(axis)
         prices.append(price)
     return Grid(tuple(axes), share, effect, tuple(prices))

@@ -17,14 +17,14 @@ from .card_rows import Rows
 
 # Rows are pooled in bands of their total: between these normal deviates, and at least this many.
 _BANDS, _LEAST_ROWS = np.arange(-2.5, 2.6, 0.25), 15
-# An outcome with more thresholds is matched at this many.
-_THRESHOLDS = 24
+# An outcome with more thresholds is matched at this many, in this many rounds.
+_THRESHOLDS, _ROUNDS = 24, 8
 # Beyond the bands, the curve has knots on a grid of this many, which spans the possible totals.
 _EVEN_KNOTS = 9
 
 
 def _bands(total: np.ndarray) -> np.ndarray:
-    """Number the rows' bands. Equal totals share one, and a few distinct ones each have their own."""
+    """Number the rows' bands. Equal totals share one, and of few totals each has its own."""
     _, place, counts = np.unique(total, return_inverse=True, return_counts=True)
     if counts.size > _BANDS.size:
         rank = (np.cumsum(counts) - counts / 2) / total.size
@@ -74,12 +74,18 @@ class Bands:
         """
         cdf, old = LINKS[exact.link].cdf, _spread(exact.thresholds)
         below = self._average(lambda score: cdf(old - exact.curve(score)[:, None]))
-        heights, new = np.zeros(self.knots.size), old
-        for _ in range(8 if old.size > 1 else 1):
-            heights = -_solve(lambda x, h=new: cdf(h + x[:, None]).mean(axis=1), below.mean(axis=1))
-            if old.size > 1:
-                overall = self.share @ below
-                new = _solve(lambda x, g=heights: self.share @ cdf(x - g[:, None]), overall)
+
+        def at_knots(minus_heights: np.ndarray) -> np.ndarray:
+            return cdf(new + minus_heights[:, None]).mean(axis=1)
+
+        def at_thresholds(thresholds: np.ndarray) -> np.ndarray:
+            return self.share @ cdf(thresholds - heights[:, None])
+
+        new: np.ndarray = old
+        heights: np.ndarray = -_solve(at_knots, below.mean(axis=1))
+        for _ in range(_ROUNDS if old.size > 1 else 0):
+            new = _solve(at_thresholds, self.share @ below)
+            heights = -_solve(at_knots, below.mean(axis=1))
         thresholds = np.interp(exact.thresholds, old, new)
         return replace(exact, curve=self._curve(heights), thresholds=thresholds)
 

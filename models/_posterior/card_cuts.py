@@ -11,37 +11,43 @@ _MOST_CANDIDATES = 512
 _SINGLE = float(np.finfo(np.float32).eps)
 _SECOND = 1_000_000
 _DAY = 86_400 * _SECOND
+_MONTH, _EPOCH = 365.2425 / 12, 1970 * 12  # in days, and in months
 _MONTHS = (1200, 120, 60, 12, 6, 3, 1)
-_CLOCK = [_SECOND * x for x in (43_200, 21_600, 3600, 900, 300, 60, 15, 5)]
+_CLOCK = [_SECOND * x for x in (86_400, 43_200, 21_600, 3600, 900, 300, 60, 15, 5)]
 
-# A unit, and for each gap the multiple of it that is nearest to the gap's middle.
+# A unit, and for each gap a multiple of it that lies next to the gap's middle.
 type Rungs = Iterator[tuple[float, np.ndarray]]
+
+
+def _multiples(x: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the multiples on either side of each value, the nearer first."""
+    with np.errstate(over="ignore"):
+        near = np.round(x / unit)
+        return near * unit, (near + np.where(near * unit > x, -1, 1)) * unit
 
 
 def _decimals(middle: np.ndarray, least: int) -> Rungs:
     """Go down through the units ..., 50, 10, 5, 1, 0.5, ... as far as 10 to the power `least`."""
     first = int(np.log10(max(np.abs(middle).max(), 1e-290))) + 1
     for power in range(min(first, 307), least - 1, -1):
-        for factor in (5, 1):
-            with np.errstate(over="ignore"):
-                yield (unit := factor * 10.0**power), np.round(middle / unit) * unit
+        for unit in (5 * 10.0**power, 10.0**power):
+            yield from ((unit, x) for x in _multiples(middle, unit))
 
 
 def _rungs(middle: np.ndarray, kind: str) -> Rungs:
-    if kind == "number":
-        yield from _decimals(middle, -300)
-        return
-    if kind == "duration":
-        yield from _decimals(middle, 0)
-    else:
+    """Go from the largest unit to the smallest. Dates and durations are in days."""
+    if kind == "date":
         for step in _MONTHS:
             # Months are counted from the year 0, so that centuries begin at 1900 and 2000.
-            months = np.round((middle * 12 / 365.2425 + 1970 * 12) / step) * step - 1970 * 12
-            yield 30.4 * step, months.astype(np.int64).astype("M8[M]").astype("M8[D]").astype(float)
-        yield 1.0, np.round(middle)
-    # A spreadsheet holds a date to about a millisecond.
-    for ticks in _CLOCK + [10**power for power in range(6, 2 if kind == "date" else -1, -1)]:
-        yield ticks / _DAY, np.round(middle * _DAY / ticks) * ticks / _DAY
+            for months in _multiples(middle / _MONTH + _EPOCH, step):
+                days = (months - _EPOCH).astype(np.int64).astype("M8[M]").astype("M8[D]")
+                yield _MONTH * step, days.astype(float)
+    else:
+        yield from _decimals(middle, 0 if kind == "duration" else -300)
+    if kind != "number":
+        # A spreadsheet holds a date to about a millisecond.
+        for ticks in _CLOCK + [10**power for power in range(6, 2 if kind == "date" else -1, -1)]:
+            yield from ((ticks / _DAY, x / _DAY) for x in _multiples(middle * _DAY, float(ticks)))
 
 
 def round_cuts(values: np.ndarray, share: np.ndarray, kind: str) -> tuple[np.ndarray, np.ndarray]:

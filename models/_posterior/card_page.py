@@ -97,12 +97,11 @@ def _mean(value: float) -> str:
 
 def _notes(posterior: Posterior, score: Binned) -> list[str]:
     family, signal = posterior.family, posterior.signal
-    what = "hazard" if isinstance(family, Survival) else "odds"
+    what = "hazard" if isinstance(family, Survival) else f"odds of {family.high}"
     notes = ["No covariate moves the prediction by half a point."]
     if score.terms:
         notes = [
-            f"On average, {score.points_to_double:g} more points double the {what} of "
-            f"{family.high}.",
+            f"On average, {score.points_to_double:g} more points double the {what}.",
             "A value that is not listed adds 0, the training average.",
             f"The card keeps about {score.kept:.0%} of the exact score's variance.",
         ]

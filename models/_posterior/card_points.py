@@ -1,7 +1,6 @@
 """From binned effects to whole points on the user's scale."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -126,6 +125,6 @@ def _merged(term: Term, points: np.ndarray) -> tuple[Term, np.ndarray]:
     """Join neighbouring bins that rounding has given the same points."""
     for k, axis in enumerate(term.axes):
         begins = np.r_[True, np.diff(term.along(k, points), axis=0).any(axis=1)]
-        first: Sequence[int] = [*np.flatnonzero(begins), *[axis.size] * axis.gaps]
+        first = [*np.flatnonzero(begins), *[axis.size] * axis.gaps]
         term, points = term.joined(k, np.cumsum(begins) - 1), points.take(first, k)
     return term, points

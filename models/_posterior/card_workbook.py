@@ -76,7 +76,7 @@ def _write_cases(book: Any, cases: Cases, n_segments: int) -> None:
             for axis, letters in zip(term.axes, ("BCDE", "IJKL"), strict=False)
         ]
         formulas.append(f"SUMPRODUCT({'*'.join(matches)}*{span.format('F')})")
-    formulas.append("points!$F$2" + f"+SUM({cells[len(used)]}:{cells[-2]})" * bool(formulas))
+    formulas.append("points!$F$2" + (f"+SUM({cells[len(used)]}:{cells[-2]})" if used else ""))
     lower, upper, value, slope = (f"calibration!${x}$2:${x}${n_segments + 1}" for x in "ABCD")
     at, total = cells[-1], score.baseline + cases.parts.sum(axis=1)
     line = f"SUMPRODUCT(({lower}<={at})*({at}<{upper})*({value}+{slope}*({at}-{lower})))"
@@ -87,7 +87,7 @@ def _write_cases(book: Any, cases: Cases, n_segments: int) -> None:
         name, line = f"chance of {score.family.high}", f"1/(1+EXP(-{line}))"
         predicted = score.family.expected(total)
     elif isinstance(score.family, Survival):
-        name, line, predicted = "hazard ratio", f"EXP({line})", np.exp(predicted)
+        name, line, predicted = "hazard multiplier", f"EXP({line})", np.exp(predicted)
 
     headings = [schema.names[column] for column in used]
     headings += [*(f"points: {term.name}" for term in score.terms), "total", name]

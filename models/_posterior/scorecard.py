@@ -34,8 +34,8 @@ class Scorecard:
     Attributes
     ----------
     table : DataFrame or None
-        A binned card as people read it: the baseline, and then each ``covariate``'s ``bin``s with
-        their ``points`` and their ``share`` of the training rows. An exact card has None.
+        A binned card as people read it: the baseline, and then each ``covariate`` and ``bin``,
+        with its ``points`` and ``share`` of the training rows. An exact card has None.
     points : DataFrame
         A case's score is the sum over the rows that it matches. The row of ``kind`` "baseline"
         matches every case, "missing" one whose ``covariate`` is empty, and "level" one whose text

@@ -15,7 +15,7 @@ from small_fits import ODD, empty, mixed, plain, quick
 from concordant import OrdinalRanker, SurvivalRanker
 
 SHORT = {"draws": 30, "chains": 2, "tune": 20, "random_state": seed(), "progressbar": False}
-MANUAL = Path(__file__).parents[3] / "docs" / "findings.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "scorecards.md"
 QUERY = re.search('query = """(.*?)"""', MANUAL.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
