@@ -52,7 +52,8 @@ class ScoreTrace:
         self.inverse_temperature_ = posterior.inverse_temperature
 
     def __repr__(self) -> str:
-        return f"{self.diagnose()}\n{summary(self._posterior, 10).to_string(float_format='{:.3f}'.format)}"
+        table = summary(self._posterior, 10).to_string(float_format="{:.3f}".format)
+        return f"{self.diagnose()}\n{table}"
 
     def _fitted(self) -> Posterior:
         return self._posterior

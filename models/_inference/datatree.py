@@ -159,16 +159,19 @@ def _dataset(variables: dict[str, Any]) -> xr.Dataset:
     return data.assign_coords({dim: np.arange(data.sizes[dim]) for dim in _SAMPLE})
 
 
-def _densities(posterior: Posterior, problem: Problem) -> dict[str, xr.Dataset]:
+def _densities(
+    posterior: Posterior, problem: Problem, rng: np.random.Generator
+) -> dict[str, xr.Dataset]:
     draws, run = _in_problem(posterior, problem), posterior.run
     parts = {
         "model": log_model(problem, draws, run.levels),
         "direction": log_direction(problem.target.slab, draws),
     }
-    # ArviZ's importance weights need draws that are not tied.
-    log_prior: dict[str, Any] = {
-        name: ([], without_ties(draws.by_chain(x))) for name, x in parts.items()
-    }
+    if not parts["direction"].any():
+        # ArviZ's smoothing of importance weights fails on a few distinct values. Noise that is
+        # independent of the draws leaves the weighted distribution as it is.
+        parts["noise"] = rng.uniform(-0.5, 0.5, len(draws))
+    log_prior: dict[str, Any] = {name: ([], draws.by_chain(x)) for name, x in parts.items()}
     loss = without_ties(-posterior.inverse_temperature * run.risk)
     # A sum skips NaN, so the sensitivity checks see the loss. `az.loo` refuses two variables, and
     # gives no number for either.
@@ -203,7 +206,7 @@ def make_datatree(
     groups = {
         "posterior": _draws(posterior, *shown),
         "prior": _draws(_prior(problem, rng), *shown),
-        **_densities(posterior, problem),
+        **_densities(posterior, problem, rng),
         "posterior_predictive": _dataset({name: (["row"], posterior.draws.by_chain(drawn))}),
         "observed_data": xr.Dataset(observed),
         "constant_data": _where(posterior, problem, chosen),
