@@ -23,6 +23,7 @@ from ._posterior.scorecard import Scorecard
 from ._priors.classes import AutoPrior, BetaBinomial, Dense, Prior, SpikeSlab
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+from ._studies.evaluation import Evaluation, evaluate
 from ._studies.findings import Findings, discover
 from ._studies.panel import Panel
 from ._studies.validation import Validation, validate
@@ -41,6 +42,7 @@ __all__ = [
     "Dense",
     "Diagnosis",
     "Dictionary",
+    "Evaluation",
     "Findings",
     "GibbsRanker",
     "Legendre",
@@ -60,6 +62,7 @@ __all__ = [
     "certify",
     "compare_priors",
     "discover",
+    "evaluate",
     "ranking_model",
     "ranking_potential",
     "ranking_risk",

@@ -1,18 +1,22 @@
 """The ranker of right-censored times."""
 
 import warnings
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from concordant._table import row_index
 from concordant._target import read_times
+from concordant._vectors import as_numbers
 
-from .._outcomes.survival import Survival, curves_by_risk
+from .._inference.fit import Fit
+from .._inference.training import training_scores
+from .._outcomes.life_tables import curves_by_risk, equal_cuts
+from .._outcomes.reading import comparable_rows, with_clusters
+from .._outcomes.survival import Survival
 from .._support.checks import check_count
-from .analysis import plots
 from .base import Ranker
 
 if TYPE_CHECKING:
@@ -73,6 +77,11 @@ class SurvivalRanker(Ranker):
     def _learn_family(self, y: Any, n_rows: int, wrapped: bool) -> Survival:
         return Survival(self.pair_weights)
 
+    def _set_fit(self, fit: Fit) -> None:
+        score = training_scores(fit.posterior, fit.problem)
+        family = cast(Survival, fit.posterior.family).with_cut_points(score)
+        super()._set_fit(fit._replace(posterior=replace(fit.posterior, family=family)))
+
     def predict_survival(self, X: Any, times: Any, strata: Any = None) -> pd.DataFrame:
         """Return each row's probability of having no event up to and at each time.
 
@@ -101,8 +110,10 @@ class SurvivalRanker(Ranker):
             warnings.warn(caution, UserWarning, stacklevel=2)
         return pd.DataFrame(self._family.survival(score, at, names), row_index(X), labels)
 
-    def kaplan_meier(self, X: Any, y: Any, n_groups: int = 3) -> pd.DataFrame:
-        """Split rows into equal groups by their score, and return each group's survival curve.
+    def kaplan_meier(
+        self, X: Any, y: Any, n_groups: int = 3, *, cut_points: Any = None
+    ) -> pd.DataFrame:
+        """Split rows into groups by their score, and return each group's survival curve.
 
         Pass rows that the ranker has not seen: on its training rows the curves lie too far apart.
 
@@ -111,21 +122,36 @@ class SurvivalRanker(Ranker):
         X, y : array-like
             The rows, and their times and events.
         n_groups : int, default=3
-            The number of risk groups.
+            The number of risk groups. Tied scores share one, so there may be fewer.
+        cut_points : "training" or array-like, default=None
+            None makes equal groups of these rows. "training" takes the scores that make equal
+            groups of the training rows, as an external validation should. Rising values of
+            `score_samples` take the place of `n_groups`; a row at one goes to the lower group.
 
         Returns
         -------
         DataFrame
             By ``group``, 1 being the lowest risk, and ``time``: Kaplan and Meier's ``survival``,
-            and the rows ``at_risk``. Tied scores share a group.
+            the rows ``at_risk``, their ``events``, those ``censored``, and Greenwood's pointwise
+            95% limits ``lower`` and ``upper``. ``attrs["cut_points"]`` lists the scores that part
+            the groups. A group without rows is absent.
         """
         check_count("n_groups", n_groups)
-        return curves_by_risk(*self._scored(X, y, None, None), n_groups)
+        response, score = self._scored(X, y, None, None)
+        if cut_points is None:
+            cuts = equal_cuts(score, n_groups)
+        elif isinstance(cut_points, str) and cut_points == "training":
+            cuts = self._family.training_cuts(n_groups)
+        else:
+            cuts = _read_cuts(cut_points)
+        table = curves_by_risk(with_clusters(response, comparable_rows(X), None), score, cuts)
+        table.attrs["cut_points"] = cuts.tolist()
+        return table
 
     def plot_kaplan_meier(
-        self, X: Any, y: Any, n_groups: int = 3, *, ax: "Axes | None" = None
+        self, X: Any, y: Any, n_groups: int = 3, *, cut_points: Any = None, ax: "Axes | None" = None
     ) -> "Axes":
-        """Plot the survival curves of equal risk groups.
+        """Plot risk groups' survival, with 95% bands, censoring marks and the numbers at risk.
 
         Parameters
         ----------
@@ -133,6 +159,8 @@ class SurvivalRanker(Ranker):
             Rows that the ranker has not seen, and their times and events.
         n_groups : int, default=3
             The number of risk groups.
+        cut_points : "training" or array-like, default=None
+            As in `kaplan_meier`.
         ax : Axes, default=None
             Where to draw. None makes a new figure.
 
@@ -141,4 +169,16 @@ class SurvivalRanker(Ranker):
         Axes
             The plot of `kaplan_meier`.
         """
-        return plots().kaplan_meier(self.kaplan_meier(X, y, n_groups), self.score(X, y), ax)
+        from .._posterior.survival_plot import kaplan_meier  # pyplot is slow to import.
+
+        table = self.kaplan_meier(X, y, n_groups, cut_points=cut_points)
+        title = f"Concordance {self.score(X, y):.3f}"
+        return kaplan_meier(table, len(table.attrs["cut_points"]) + 1, title, ax)
+
+
+def _read_cuts(cut_points: Any) -> np.ndarray:
+    if not isinstance(cut_points, str) and np.ndim(cut_points) < 2:
+        cuts = as_numbers(np.atleast_1d(cut_points), "cut_points")
+        if np.isfinite(cuts).all() and (np.diff(cuts) > 0).all():
+            return cuts
+    raise ValueError(f"cut_points must be None, 'training' or rising scores; got {cut_points!r}.")

@@ -96,6 +96,48 @@ def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -
     return folds
 
 
+def read_partitions(sample: Sample, cv: Any, groups: Any) -> list[list[Fold]]:
+    """Read a splitter whose test sets take every row in turn, once or several times over."""
+    response, n = sample.response, sample.n_given
+    codes, labels, partitions = np.zeros(n, np.intp), np.full(n, -1), []
+    codes[sample.rows] = sample.family.fold_labels(response)
+    splits = check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups)
+    for k, (train, test) in enumerate(splits):
+        train, test = np.arange(n)[train], np.arange(n)[test]
+        if (labels[test] >= 0).any() or not np.array_equal(np.sort(np.r_[train, test]), range(n)):
+            partitions = []
+            break
+        labels[test] = k
+        if (labels >= 0).all():
+            partitions.append(labels[sample.rows])
+            labels = np.full(n, -1)
+    if not partitions or (labels >= 0).any():
+        raise ValueError(
+            "cv must test every row in turn, and train on all the others, as KFold and "
+            "LeaveOneGroupOut do. For a single split, fit one part and evaluate the other."
+        )
+    return [_whole_folds(response, fold, groups is not None) for fold in partitions]
+
+
+def _whole_folds(response: Response, fold: np.ndarray, grouped: bool) -> list[Fold]:
+    """Move the copies of a row to one fold, and refuse folds that split a group or lack pairs."""
+    _, first, cluster = np.unique(response.cluster, return_index=True, return_inverse=True)
+    if grouped and (fold != fold[first][cluster]).any():
+        raise ValueError(
+            "cv puts rows of one group on both sides of a fold. Pass a number of folds, or a "
+            "splitter that keeps groups whole, such as GroupKFold or LeaveOneGroupOut."
+        )
+    fold = fold[first][cluster]
+    folds = [Fold(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    tested = response.within(fold).outcome.n_pairs > 0
+    if not (tested and all(response.has_pairs(x.train) for x in folds)):
+        raise ValueError(
+            "cv must leave a comparable pair of rows (for labels, both classes) in every training "
+            "set and in some test set, since only rows of one fold are compared."
+        )
+    return folds
+
+
 def with_seeds(folds: Sequence[Fold], seeds: Iterable[Any]) -> list[Fold]:
     return [fold._replace(seed=seed) for fold, seed in zip(folds, seeds, strict=True)]
 

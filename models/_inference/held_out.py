@@ -107,7 +107,7 @@ class FoldPairs:
         inner = response.within(response.cluster)
         self.inner_share = inner.outcome.n_pairs / response.outcome.n_pairs
         clusters = np.bincount(fold[np.unique(response.cluster, return_index=True)[1]])
-        if self.inner_share > 0 and clusters.min() > 1:
+        if self.inner_share > 0 and clusters.size > 1 and clusters.min() > 1:
             self.inner = inner
 
     def concordance(self, score: np.ndarray, kept: np.ndarray | None = None) -> float:

@@ -11,9 +11,10 @@ from concordant._text import quote
 
 from .._risk.outcome import Response
 from .._support.intervals import Z_95
+from . import regressions
 from .calibration import Calibration, Strata
 from .curve import Curve
-from .family import OutcomeFamily
+from .family import Forecast, OutcomeFamily
 from .mixture import Mixture
 
 # Folds are stratified on at most this many bands of the outcome.
@@ -33,6 +34,7 @@ class Amounts(OutcomeFamily):
     bounds: tuple[float, float] = (-np.inf, np.inf)  # to which outcomes are clipped for a mean
 
     expectation, ranking_plot = "mean", "scatter"
+    has_risk = False
 
     @classmethod
     def learn(cls, y: Any, n_rows: int) -> Self:
@@ -74,8 +76,7 @@ class Amounts(OutcomeFamily):
         if self.grades is not None:
             return {"classes_": self.grades}
         values = np.full(1, np.nan) if self.calibration is None else self.fitted.pooled.values
-        whole = values.size <= _MOST_GRADES and (values == np.round(values)).all()
-        return {"classes_": values} if whole else {}
+        return {"classes_": values} if _are_grades(values) else {}
 
     def predict(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
         mean = self.expected(score, None, strata)
@@ -93,10 +94,35 @@ class Amounts(OutcomeFamily):
         return mean
 
     def probabilities(self, score: np.ndarray, strata: Strata = None) -> np.ndarray:
-        calibration, mixture = self.fitted, cast(Mixture, self.mixture)
-        at = calibration.pooled.values if self.grades is None else np.arange(self.grades.size)
-        below = calibration.below(score, at, strata, mixture.below(score[:, None], at))
-        return np.diff(below, append=1.0).clip(0)
+        values = self.fitted.pooled.values
+        at = values if self.grades is None else np.arange(self.grades.size)
+        return np.diff(self.below(score, at, strata), append=1.0).clip(0)
+
+    def below(self, score: np.ndarray, at: np.ndarray, strata: Strata) -> np.ndarray:
+        average = cast(Mixture, self.mixture).below(score[:, None], at)
+        return self.fitted.below(score, at, strata, average)
+
+    def cuts(self, response: Response) -> np.ndarray:
+        if self.grades is not None:
+            return np.arange(1, self.grades.size)
+        values = self.calibration.pooled.values if self.calibration else np.unique(response.value)
+        return values[1:] if _are_grades(values) else np.zeros(0)
+
+    def statistics(
+        self, response: Response, forecast: Forecast, fold: np.ndarray, horizon: float | None
+    ) -> dict[str, regressions.Statistic]:
+        y, mean = response.value, forecast.expected
+        found = {
+            "calibration_slope": regressions.slope(mean, y, response.weight, fold, logistic=False),
+            "calibration_intercept": regressions.mean(y - mean),
+        }
+        if min(y.min(), mean.min()) >= 0:
+            found["observed_expected"] = lambda weights: y @ weights / (mean @ weights)
+        if forecast.below.size:
+            errors = (y[:, None] < self.cuts(response)) - forecast.below
+            found["brier"] = regressions.mean(np.mean(errors**2, axis=1))
+        squared_error = regressions.mean((y - mean) ** 2)
+        return found | {"rmse": lambda weights: np.sqrt(squared_error(weights))}
 
     def quantiles(self, score: np.ndarray, levels: np.ndarray, strata: Strata = None) -> np.ndarray:
         parts = self.fitted.split(strata)
@@ -137,6 +163,10 @@ class Amounts(OutcomeFamily):
     def fold_labels(self, response: Response) -> np.ndarray:
         codes = super().fold_labels(response)
         return codes * min(_BANDS, codes.max() + 1) // (codes.max() + 1)
+
+
+def _are_grades(values: np.ndarray) -> bool:
+    return bool(values.size <= _MOST_GRADES and (values == np.round(values)).all())
 
 
 def _bounds(response: Response) -> tuple[float, float]:

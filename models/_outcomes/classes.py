@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from concordant._target import read_binary, read_labels
 from concordant._text import plain, quote
@@ -14,7 +15,8 @@ from .._support.intervals import wilson
 from .calibration import Calibration, Strata
 from .cumulative_link import CumulativeLink
 from .curve import Curve
-from .family import OutcomeFamily
+from .family import Forecast, OutcomeFamily
+from .regressions import Statistic, logistic_intercept, mean, slope
 
 # If no score comes near even odds, the score's zero is put at least this far from the mean, and at
 # least this far past the last score. Both are in standard deviations of the score.
@@ -76,6 +78,18 @@ class Classes(OutcomeFamily):
     def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
         share = float(np.average(response.value, weights=response.effective_weight))
         return share, *wilson(share, response.effective_weight.sum())
+
+    def statistics(
+        self, response: Response, forecast: Forecast, fold: np.ndarray, horizon: float | None
+    ) -> dict[str, Statistic]:
+        y, p, tiny = response.value, forecast.expected, np.finfo(float).eps
+        log_odds = logit(p.clip(tiny, 1 - tiny))
+        return {
+            "calibration_slope": slope(log_odds, y, response.weight, fold, logistic=True),
+            "calibration_intercept": logistic_intercept(log_odds, y, response.weight),
+            "observed_expected": lambda weights: y @ weights / (p @ weights),
+            "brier": mean((y - p) ** 2),
+        }
 
     def fixed_labels(self, response: Response) -> np.ndarray:
         return response.value.astype(np.intp)

@@ -1,9 +1,9 @@
 """The interface of an outcome family: two classes, amounts or survival times."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,16 @@ import pandas as pd
 from .._risk.outcome import Response
 from .calibration import Calibration, Strata
 from .curve import Curve
+from .regressions import Statistic
+
+
+class Forecast(NamedTuple):
+    """What a calibrated family says of some rows, as far as their metrics need it."""
+
+    score: np.ndarray
+    expected: np.ndarray
+    baseline: np.ndarray  # the stratum whose own baseline the row got, counted from 1; or else 0
+    below: np.ndarray  # the chance of an outcome below each of the family's `cuts`
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +38,8 @@ class OutcomeFamily(ABC):
     metric: ClassVar[str] = "concordance"
     expectation: ClassVar[str]
     ranking_plot: ClassVar[str]
+    # Whether it predicts the chance of an event, so that `risk` and `as_binary` apply.
+    has_risk: ClassVar[bool] = True
 
     @abstractmethod
     def read(self, y: Any, n_rows: int) -> Response:
@@ -88,8 +100,57 @@ class OutcomeFamily(ABC):
     def observed(self, response: Response, horizon: float | None) -> tuple[float, float, float]:
         """Estimate from these rows' outcomes what `expected` predicts, with 95% limits."""
 
-    def default_horizon(self, response: Response) -> float | None:
+    def read_horizon(self, response: Response, horizon: Any) -> float | None:
+        """Return the time at which to judge these rows: the one given, or a default."""
+        if horizon is not None:
+            raise ValueError(f"horizon={horizon!r} is only for survival times. Leave it out.")
         return None
+
+    def cuts(self, response: Response) -> np.ndarray:
+        """Return the grades below which a `Forecast` holds the chance of lying."""
+        return np.zeros(0)
+
+    def below(self, score: np.ndarray, at: np.ndarray, strata: Strata) -> np.ndarray:
+        """Return the chance of an outcome below each of `at`, a row a score."""
+        return self.fitted.below(score, at, strata)
+
+    def forecast(
+        self,
+        score: np.ndarray,
+        response: Response,
+        horizon: float | None,
+        strata: Strata,
+        cuts: np.ndarray,
+    ) -> Forecast:
+        baseline = np.zeros(score.size, np.intp)
+        for rows, *_ in () if strata is None else self.fitted.split(strata):
+            baseline[rows] = 1 + response.stratum[rows]
+        below = np.zeros((score.size, 0))
+        if cuts.size and self.calibration is not None:
+            below = self.below(score, cuts, strata)
+        return Forecast(score, self.expected(score, horizon, strata), baseline, below)
+
+    @abstractmethod
+    def statistics(
+        self, response: Response, forecast: Forecast, fold: np.ndarray, horizon: float | None
+    ) -> dict[str, Statistic]:
+        """Return the metrics other than concordances. A slope compares rows within a `fold`."""
+
+    def risk(self, expected: np.ndarray) -> np.ndarray:
+        """Turn the result of `expected` into the chance of the event."""
+        return expected
+
+    def as_binary(self, response: Response, horizon: float | None) -> Response:
+        """Return whether each row had the event, with no weight where that is unknown."""
+        return response
+
+    def cautions_for(self, n_rows: int, times: np.ndarray, strata: Strata) -> Iterator[str]:
+        """Yield what to know of the predictions for these rows at these times."""
+        yield from self.cautions
+
+    def cautions_on_metrics(self, response: Response) -> Iterator[str]:
+        """Yield what to know of the `statistics` of these rows."""
+        yield from ()
 
     def fold_labels(self, response: Response) -> np.ndarray:
         """Return the codes on which folds are stratified."""

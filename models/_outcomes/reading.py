@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from concordant._clusters import find_copies
 from concordant._containers import as_array
@@ -16,6 +17,9 @@ from .amounts import Amounts
 from .classes import Classes
 from .family import OutcomeFamily
 from .survival import Survival
+
+# The rows of a sparse matrix are told apart by this many random projections.
+_PROJECTIONS = 8
 
 
 def infer_family(y: Any, n_rows: int, pos_label: Any = None) -> OutcomeFamily:
@@ -53,6 +57,18 @@ def read_response(
             f"{where}, as if there were only one class."
         )
     return response, rows
+
+
+def comparable_rows(X: Any) -> np.ndarray:
+    """Turn whatever a pipeline takes into a table of numbers whose rows are equal if its are."""
+    if issparse(X):
+        return X @ np.random.default_rng(0).normal(size=(X.shape[1], _PROJECTIONS))
+    cells = as_array(X)
+    cells = cells.reshape(len(cells), -1)
+    if cells.dtype.kind in "biuf":
+        return cells.astype(float, copy=False)
+    codes = np.column_stack([pd.factorize(column)[0] for column in cells.T])
+    return np.where(codes < 0, np.nan, codes)
 
 
 def with_clusters(response: Response, values: np.ndarray, groups: np.ndarray | None) -> Response:

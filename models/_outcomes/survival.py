@@ -5,61 +5,28 @@ The curve gives the log of a row's hazard over the baseline's, as in Cox's model
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from concordant._target import read_survival
+from concordant._target import read_survival, read_times
 
 from .._risk.outcome import Response
 from .._support.intervals import wilson
 from .calibration import Calibration, Strata
-from .family import OutcomeFamily
+from .family import Forecast, OutcomeFamily
 from .hazards import non_proportional
+from .life_tables import LifeTable, equal_cuts
+from .regressions import Statistic, cox_slope, mean, undefined
 
 PAIR_WEIGHTS = ("harrell", "uno")
 # A time such as 0.1 differs by up to this share between single and double precision.
 _ROUNDING = float(np.finfo(np.float32).eps)
-
-
-class LifeTable(NamedTuple):
-    """Sums of the rows' weights at each distinct time, in rising order."""
-
-    times: np.ndarray
-    place: np.ndarray  # each row's position among the times
-    events: np.ndarray
-    losses: np.ndarray  # the rows censored then
-    at_risk: np.ndarray
-
-    @classmethod
-    def of(cls, response: Response, weight: np.ndarray) -> Self:
-        times, place = np.unique(-response.value, return_inverse=True)
-        events, losses = (
-            np.bincount(place, weight * x) for x in (~response.censored, response.censored)
-        )
-        return cls(times, place, events, losses, _from_the_end(events + losses))
-
-    @property
-    def survival(self) -> np.ndarray:
-        """Kaplan and Meier's estimate of the chance to outlast each time."""
-        return np.cumprod(np.maximum(1 - self.events / self.at_risk, 0))
-
-
-def curves_by_risk(response: Response, score: np.ndarray, n_groups: int) -> pd.DataFrame:
-    """Return Kaplan-Meier curves of equal groups of rows, from the lowest scores up."""
-    share = (pd.Series(score).rank().to_numpy() - 0.5) / score.size
-    group, curves = np.unique(np.floor(share * n_groups), return_inverse=True)[1], {}
-    for k in range(group.max() + 1):
-        own = response.take(np.flatnonzero(group == k))
-        table = LifeTable.of(own, own.weight)
-        columns = {"survival": table.survival, "at_risk": table.at_risk}
-        curves[k + 1] = pd.DataFrame(columns, index=table.times)
-    return pd.concat(curves, names=["group", "time"])
-
-
-def _from_the_end(values: np.ndarray) -> np.ndarray:
-    return np.cumsum(values[::-1])[::-1]
+# The training rows' cut-points are kept for up to this many risk groups.
+_MOST_RISK_GROUPS = 10
+# Efron's rule shrinks a strong effect noticeably if events tie with this share of those at risk.
+_HEAVY_TIES = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +37,8 @@ class Survival(OutcomeFamily):
     # What has hazards that are clearly not proportional: within the strata, and if they are pooled.
     departures: tuple[str, str] = ("", "")
     tolerance: float = 0.0  # times that differ by this share are one time
+    # The scores that part the training rows into 1, 2, ... equal groups.
+    cut_points: tuple[tuple[float, ...], ...] = ()
 
     expectation, ranking_plot = "survival", "kaplan_meier"
 
@@ -89,9 +58,24 @@ class Survival(OutcomeFamily):
         if self.pair_weights == "harrell":
             return response
         table = LifeTable.of(response, response.weight)
-        # At one time, events come before censoring.
-        kept = table.at_risk[1:] / (table.at_risk[1:] + table.losses[:-1])
-        return replace(response, emphasis=np.r_[1, np.cumprod(kept)][table.place] ** -2.0)
+        return replace(response, emphasis=table.uncensored[table.place] ** -2.0)
+
+    def with_cut_points(self, score: np.ndarray) -> Self:
+        cuts = (equal_cuts(score, k + 1).tolist() for k in range(_MOST_RISK_GROUPS))
+        return replace(self, cut_points=tuple(map(tuple, cuts)))
+
+    def training_cuts(self, n_groups: int) -> np.ndarray:
+        if not self.cut_points:
+            raise ValueError(
+                "This ranker comes from a file that lacks the training rows' cut-points. Pass "
+                "quantiles of score_samples on those rows as cut_points, or fit it again."
+            )
+        if n_groups > len(self.cut_points):
+            raise ValueError(
+                f"The training rows' cut-points are kept for up to {len(self.cut_points)} groups; "
+                f"got n_groups={n_groups}. Pass the scores themselves as cut_points."
+            )
+        return np.array(self.cut_points[n_groups - 1])
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
         calibration = Calibration.fit("loglog", score, response, shrinkage)
@@ -158,8 +142,80 @@ class Survival(OutcomeFamily):
         # Peto's effective sample size: the rows that were not censored by then.
         return share, *wilson(share, max(weight.sum() - life.losses[passed].sum(), 1e-9))
 
-    def default_horizon(self, response: Response) -> float:
-        return float(np.median(-response.value))
+    def read_horizon(self, response: Response, horizon: Any) -> float:
+        time, event = -response.value, ~response.censored
+        trained = np.inf if self.calibration is None else -self.calibration.pooled.last
+        if horizon is None:
+            return float(min(max(np.median(time), time[event].min()), trained))
+        if np.ndim(horizon) or isinstance(horizon, str | bool) or pd.isna(horizon):
+            raise ValueError(
+                f"horizon must be one time, as a number or a duration; got {horizon!r}."
+            )
+        at = float(read_times(pd.Index([horizon]).to_numpy(), "horizon")[0])
+        if (same := np.abs(time - at) <= _ROUNDING * at).any():
+            at = float(time[same].max())
+        for rows, end in ("these rows", time.max()), ("the training rows", trained):
+            if at > end * (1 + _ROUNDING):
+                raise ValueError(
+                    f"horizon={at:g} is past the follow-up of {rows}, which ends at {end:g}. Pass "
+                    "an earlier one, and check that all times have the same unit."
+                )
+        if not (cases := event & (time <= at)).any():
+            raise ValueError(
+                f"No row has an event by horizon={at:g}: the first is at {time[event].min():g}. "
+                "Pass a later one, in the unit of the times."
+            )
+        if not (~cases & (time >= at)).any():
+            raise ValueError(
+                f"No row is known to outlast horizon={at:g}, where the follow-up ends. Pass an "
+                "earlier one."
+            )
+        return at
+
+    def risk(self, expected: np.ndarray) -> np.ndarray:
+        return 1 - expected
+
+    def as_binary(self, response: Response, horizon: float | None) -> Response:
+        case, weight = _status(response, response.weight[:, None], horizon)
+        exact = {"censored": np.zeros(case.size, bool), "emphasis": np.ones(case.size)}
+        return replace(response, value=1.0 * case, weight=weight[:, 0], **exact)
+
+    def statistics(
+        self, response: Response, forecast: Forecast, fold: np.ndarray, horizon: float | None
+    ) -> dict[str, Statistic]:
+        case = _status(response, response.weight[:, None], horizon)[0]
+        risk, score = self.risk(forecast.expected), forecast.score - forecast.score.mean()
+        log_hazard = np.log(-np.log(forecast.expected.clip(1e-300, 1 - np.finfo(float).eps)))
+        # The slope is of the predictions for the horizon, so later events count as censored.
+        until = replace(response, censored=~case, stratum=forecast.baseline).within(fold)
+        per_unit = cox_slope(score, response.within(fold))
+
+        def known_mean(values: np.ndarray) -> Statistic:
+            return lambda weights: mean(values)(_status(response, weights, horizon)[1])
+
+        def hazard_ratio(weights: np.ndarray) -> np.ndarray:
+            variance = mean(score**2)(weights) - mean(score)(weights) ** 2
+            return np.exp(per_unit(weights) * np.sqrt(variance))
+
+        found = {
+            "calibration_slope": cox_slope(log_hazard, until),
+            "observed_expected": lambda weights: known_mean(case)(weights) / mean(risk)(weights),
+            "brier": known_mean((case - risk) ** 2),
+        }
+        if not (-response.value >= np.float64(horizon)).any():
+            found = dict.fromkeys(found, undefined)
+        return found | {"hazard_ratio": hazard_ratio}
+
+    def cautions_on_metrics(self, response: Response) -> Iterator[str]:
+        distinct = response.take(np.unique(response.original, return_index=True)[1])
+        life = LifeTable.of(distinct, np.ones(len(distinct)))
+        share = life.events @ ((life.events - 1) / life.at_risk) / max(life.events.sum(), 1)
+        if share > _HEAVY_TIES:
+            yield (
+                f"The times are coarse: an event ties with {share:.0%} of the rows at risk, on "
+                "average. Cox's model then understates calibration_slope and hazard_ratio. The "
+                "other metrics are not affected."
+            )
 
     def calibration_axis(self, horizon: float | None) -> tuple[str, tuple[int, int]]:
         return f"survival past time {horizon:.4g}", (0, 1)
@@ -179,3 +235,18 @@ class Survival(OutcomeFamily):
 
     def fold_labels(self, response: Response) -> np.ndarray:
         return response.censored.astype(np.intp)
+
+
+def _status(
+    response: Response, weights: np.ndarray, horizon: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which rows had the event by the horizon, and weights that make up for censoring.
+
+    A row that was censored earlier gets none. The others are divided by the chance of being
+    followed that far (Graf and others, 1999). Their share of events is then Kaplan and Meier's.
+    """
+    life, time = LifeTable.of(response, weights), -response.value
+    case = ~response.censored & (time <= np.float64(horizon))
+    place = np.minimum(life.place, np.searchsorted(life.times, np.float64(horizon)))
+    known = case | (time >= np.float64(horizon))
+    return case, weights * known[:, None] / life.uncensored[place]

@@ -266,17 +266,3 @@ def roc(table: pd.DataFrame, auc: float, ci_prob: float, ax: Axes | None) -> Axe
     ax.set(xlabel="False positive rate", ylabel="True positive rate", aspect="equal")
     ax.legend(loc="lower right")
     return ax
-
-
-def kaplan_meier(table: pd.DataFrame, concordance: float, ax: Axes | None) -> Axes:
-    ax, last = _axes(ax, 5.5, 4), int(table.index.get_level_values("group").max())
-    for group, curve in table.groupby("group"):
-        name = {1: ", lowest risk", last: ", highest risk"}.get(group, "") * int(last > 1)
-        label = f"Group {group}{name} ({curve['at_risk'].iloc[0]:.0f} rows)"
-        steps = np.r_[0, curve.index.get_level_values("time")], np.r_[1, curve["survival"]]
-        dashes = ("-", "--", "-.", ":")[(group - 1) % 4]
-        ax.step(*steps, dashes, where="post", color=series_style(group - 1)["color"], label=label)
-    ax.set(xlabel="Time", ylabel="Share without the event", ylim=(0, 1.03), xlim=(0, None))
-    ax.set_title(f"Concordance {concordance:.3f}", fontsize="medium")
-    ax.legend(loc="best", frameon=False)
-    return ax

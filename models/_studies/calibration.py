@@ -6,26 +6,31 @@ import numpy as np
 import pandas as pd
 
 from .._inference.held_out import HeldOut
-from .._outcomes.family import OutcomeFamily
+from .._outcomes.family import Forecast, OutcomeFamily
 from .._risk.outcome import Response
 
 _ROWS_A_BIN, _BINS = 25, (3, 10)
+_THRESHOLDS = np.arange(1, 100) / 100
 
 
 def predict(
-    family: OutcomeFamily, response: Response, repeats: Sequence[HeldOut]
-) -> tuple[pd.DataFrame, float | None]:
+    family: OutcomeFamily, response: Response, repeats: Sequence[HeldOut], horizon: float | None
+) -> Forecast:
     """Calibrate each fold's scores on the other folds', as a ranker does on its held-out ones."""
     common = np.vstack([held.scores for held in repeats]).mean(axis=0)
     score = np.mean([held.on_scale_of(common, response.stratum) for held in repeats], axis=0)
-    horizon, predicted = family.default_horizon(response), np.empty(score.size)
+    cuts, parts = family.cuts(response), []
     fold, shrinkage = repeats[0].fold, repeats[0].signal(response).shrinkage
     for k in range(fold.max() + 1):
-        train, test = np.flatnonzero(fold != k), fold == k
+        train, test = np.flatnonzero(fold != k), np.flatnonzero(fold == k)
         fitted = family.calibrated(score[train], response.take(train).balanced(), shrinkage)
-        strata = response.stratum_name[test]
-        predicted[test] = fitted.expected(score[test] + fitted.offset, horizon, strata)
-    return pd.DataFrame({"score": score, family.expectation: predicted}), horizon
+        own = response.take(test)
+        parts.append(
+            fitted.forecast(score[test] + fitted.offset, own, horizon, own.stratum_name, cuts)
+        )
+    places = np.argsort(np.argsort(fold, kind="stable"))
+    forecast = Forecast(*(np.concatenate(x)[places] for x in zip(*parts, strict=True)))
+    return forecast._replace(score=score)
 
 
 def table(
@@ -37,3 +42,15 @@ def table(
         mean = np.average(predicted[rows], weights=response.weight[rows])
         lines.append((mean, *family.observed(response.take(rows), horizon), rows.size))
     return pd.DataFrame(lines, columns=["predicted", "observed", "lower", "upper", "rows"])
+
+
+def net_benefit(outcome: Response, risk: np.ndarray) -> pd.DataFrame:
+    """Return true positives less false ones at each threshold's odds (Vickers and Elkin, 2006)."""
+    share, passed = outcome.weight / outcome.weight.sum(), _THRESHOLDS.searchsorted(risk, "right")
+    true, false = (
+        np.bincount(passed, share * x, _THRESHOLDS.size + 1)[::-1].cumsum()[::-1]
+        for x in (outcome.value, 1 - outcome.value)
+    )
+    odds = _THRESHOLDS / (1 - _THRESHOLDS)
+    columns = {"model": true[1:] - odds * false[1:], "all": true[0] - odds * false[0], "none": 0.0}
+    return pd.DataFrame(columns, pd.Index(_THRESHOLDS, name="threshold"))

@@ -1,7 +1,8 @@
-"""Draw findings, a validation, and a panel's performance."""
+"""Draw findings, an evaluation, and a panel's performance."""
 
 from typing import TYPE_CHECKING, Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -11,16 +12,17 @@ from sklearn.metrics import roc_curve
 from concordant._text import plain
 
 from .._outcomes.family import OutcomeFamily
-from .._outcomes.survival import curves_by_risk
+from .._outcomes.life_tables import curves_by_risk, equal_cuts
 from .._posterior import plots
+from .._posterior.survival_plot import kaplan_meier
 
 if TYPE_CHECKING:
+    from .evaluation import Evaluation
     from .findings import Findings
-    from .validation import Validation
 
 _FIRST, _SECOND = (plots.series_style(series)["color"] for series in range(2))
 _GUIDE: dict[str, Any] = {"color": plots._GREY, "linestyle": "--", "linewidth": 0.8, "zorder": 0}
-_ROC_STEPS, _RISK_GROUPS, _MOST_SETS = 1000, 3, 12
+_RISK_GROUPS, _MOST_SETS = 3, 12
 
 
 def findings(result: "Findings", ax: Any) -> Any:
@@ -67,25 +69,24 @@ def by_size(table: pd.DataFrame, size: int, family: OutcomeFamily, ax: Axes | No
     return ax
 
 
-def _kaplan_meier(result: "Validation", ax: Axes) -> None:
-    curves = curves_by_risk(result._response, result.predictions["score"].to_numpy(), _RISK_GROUPS)
-    plots.kaplan_meier(curves, result.score, ax)
+def _kaplan_meier(result: "Evaluation", ax: Axes) -> None:
+    score = result._rows.forecast.score
+    cuts = equal_cuts(score, _RISK_GROUPS)
+    kaplan_meier(curves_by_risk(result._rows.response, score, cuts), cuts.size + 1, "", ax)
 
 
-def _roc(result: "Validation", ax: Axes) -> None:
-    response, rates = result._response, np.linspace(0, 1, _ROC_STEPS + 1)
-    score = result.predictions["score"]
-    mean = np.interp(rates, *roc_curve(response.value, score, sample_weight=response.weight)[:2])
-    ax.plot(np.r_[0, rates], np.r_[0, mean], color=_FIRST)
+def _roc(result: "Evaluation", ax: Axes) -> None:
+    response, score = result._rows.response, result._rows.forecast.score
+    ax.plot(*roc_curve(response.value, score, sample_weight=response.weight)[:2], color=_FIRST)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.set(xlabel="False positive rate", ylabel="True positive rate")
 
 
-def _scatter(result: "Validation", ax: Axes) -> None:
-    score, value = result.predictions["score"].to_numpy(), result._response.value
+def _scatter(result: "Evaluation", ax: Axes) -> None:
+    score, value = result.predictions["score"].to_numpy(), result._rows.response.value
     ax.plot(score, value, ".", color=_FIRST, alpha=min(0.7, 20 / np.sqrt(score.size)))
-    ax.set(xlabel="Held-out score", ylabel="Outcome")
-    _label_ticks(result._family, ax.yaxis)
+    ax.set(xlabel="Score" if result._frozen else "Held-out score", ylabel="Outcome")
+    _label_ticks(result._rows.family, ax.yaxis)
 
 
 _RANKING_PLOTS = {"kaplan_meier": _kaplan_meier, "roc": _roc, "scatter": _scatter}
@@ -96,15 +97,44 @@ def _label_ticks(family: OutcomeFamily, *axes: Any) -> None:
         axis.set_ticks(range(len(labels)), [plain(label, 16) for label in labels])
 
 
-def validation(result: "Validation", ax: Any) -> Any:
-    left, right = axes = plots.pair(ax, 9, 4.2, "the ranking and the calibration")
-    table, family = result.calibration, result._family
+def _decision_curve(result: "Evaluation", ax: Axes) -> None:
+    table, rows = result.net_benefit, result._rows
+    ax.plot(table["model"], color=_FIRST, label="Treat by the model")
+    ax.plot(table["all"], "-.", color=_SECOND, label="Treat all")
+    ax.plot(table["none"], ":", color="black", label="Treat none")
+    # Past the highest risks, the model treats none.
+    reach = np.clip(1.2 * np.quantile(rows.family.risk(rows.forecast.expected), 0.99), 0.1, 1)
+    top = max(table.max(axis=None), 0.01)
+    ax.set(xlim=(0, reach), ylim=(-0.2 * top, 1.1 * top))
+    by = "" if result.horizon is None else f" by time {result.horizon:.4g}"
+    ax.set(xlabel=f"Threshold of risk{by}", ylabel="Net benefit")
+    ax.set_title("Decision curve", fontsize="medium")
+    ax.legend(loc="upper right", frameon=False, fontsize="small")
+
+
+def evaluation(result: "Evaluation", ax: Any, decision_curve: bool | None) -> Any:
+    table, family = result.calibration, result._rows.family
+    if decision_curve is None:
+        decision_curve = family.has_risk and (result._frozen if ax is None else np.size(ax) > 2)
+    elif decision_curve and not family.has_risk:
+        raise ValueError("Grades and amounts have no decision curve, which needs an event.")
+    count, height = 2 + bool(decision_curve), 4.2 if result.horizon is None else 4.8
+    if ax is None:
+        ax = plt.subplots(1, count, figsize=(4.5 * count, height), layout="constrained")[1]
+    elif np.size(ax) != count:
+        last = ", the calibration and the decision curve" if count > 2 else " and the calibration"
+        raise ValueError(f"ax must hold {count} axes, for the ranking{last}; got {np.size(ax)}.")
+    left, right, *_ = axes = np.ravel(ax)
     _RANKING_PLOTS[family.ranking_plot](result, left)
-    left.set_title(repr(result).partition(";")[0].replace(", ", "\n"), fontsize="medium")
+    left.set_title(result._headline().replace(", ", "\n"), fontsize="medium")
+    if decision_curve:
+        _decision_curve(result, axes[2])
     right.vlines(table["predicted"], table["lower"], table["upper"], color=_FIRST)
     right.plot(table["predicted"], table["observed"], "o", color=_FIRST)
     what, fixed = family.calibration_axis(result.horizon)
-    ends = fixed or (table.iloc[:, :4].min(axis=None), table.iloc[:, :4].max(axis=None))
+    ends = table.iloc[:, :4].min(axis=None), table.iloc[:, :4].max(axis=None)
+    # The whole range would leave the risks of a rare event in a corner.
+    ends = fixed if fixed and np.ptp(ends) > np.ptp(fixed) / 2 else ends
     _label_ticks(family, right.xaxis, right.yaxis)
     right.plot(ends, ends, **_GUIDE)
     right.set(xlabel=f"Predicted {what}", ylabel=f"Observed {what}")

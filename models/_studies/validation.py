@@ -1,49 +1,50 @@
 """How well a whole procedure ranks new rows, with an interval."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from numbers import Integral
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from concordant._cautions import warn_if_misaligned
-from concordant._clusters import join_clusters
-from concordant._containers import as_array
+from concordant._clusters import read_groups
 from concordant._table import ReadTable, consolidated, row_index
 
 from .._estimators.base import Ranker, read_as
-from .._inference.folds import Fold, cross_validate, make_folds, with_seeds
+from .._inference.folds import Fold, cross_validate, make_folds, read_partitions, with_seeds
 from .._inference.held_out import FoldPairs, HeldOut
 from .._inference.settings import Settings
-from .._outcomes.family import OutcomeFamily
-from .._outcomes.reading import with_clusters
+from .._inference.training import training_scores
+from .._outcomes.reading import comparable_rows, with_clusters
 from .._problem.sample import Sample
-from .._risk.outcome import Response
 from .._support.checks import as_generator, check_count
 from .._support.parallel import run_jobs
 from . import calibration
+from .evaluation import Evaluation
+from .metrics import Predictions
 from .panel import Panel, checked_ranker
 from .permutation import Permutations
 from .procedure import Preprocessing, Procedure
-from .uncertainty import Jackknife, interval
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .uncertainty import check_enough_rows, interval
 
 # A fit to nine tenths of the rows is nearly as good as one to all.
 _FOLDS = 10
-# The rows of a sparse matrix are told apart by this many random projections.
-_PROJECTIONS = 8
+_REFITS = (
+    "validate refits the model in each fold and ignores the fit that it was given, so this is no "
+    "external validation. To test that fit on new rows, use evaluate."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Validation:
-    """The result of `validate`. Its parameters are also its attributes.
+class Validation(Evaluation):
+    """The result of `validate`: an `Evaluation` of held-out predictions.
+
+    Its parameters are also its attributes.
 
     Parameters
     ----------
@@ -51,87 +52,50 @@ class Validation:
         The concordance (for two classes, the AUC) of held-out scores, averaged over the repeats.
     interval : tuple of float
         A 95% interval for the concordance, on new rows, of the same procedure fitted to all rows.
-    p_value : float or None
-        Of "no signal", if `permutations` were asked for.
     predictions : DataFrame
         For each row that has weight, its mean held-out ``score``, and what that predicts when
         calibrated on other rows: the ``probability`` of the class that ranks high, the ``mean``
         outcome (for grades, their position from 0), or the ``survival`` past `horizon`.
     horizon : float or None
-        For survival, the median of the rows' times.
-    _family, _response, _repeats : object
+        For survival, the time at which the predictions are judged.
+    p_value : float or None
+        Of "no signal", if `permutations` were asked for.
+    _rows, _fold_names, _was_fitted : object
         Private: the outcomes and the held-out scores.
     """
 
-    score: float
-    interval: tuple[float, float]
     p_value: float | None
-    predictions: pd.DataFrame
-    horizon: float | None
-    _family: OutcomeFamily = field(kw_only=True)
-    _response: Response = field(kw_only=True)
-    _repeats: list[HeldOut] = field(kw_only=True)
+    _fold_names: pd.Index = field(kw_only=True)
+    _was_fitted: bool = field(kw_only=True)
+
+    _frozen: ClassVar[bool] = False
 
     def __repr__(self) -> str:
-        text = f"Held-out {self._family.metric} {self.score:.3f}, 95% interval "
-        text += f"{self.interval[0]:.3f} to {self.interval[1]:.3f}"
-        return text if self.p_value is None else f"{text}; no signal: p = {self.p_value:.3g}"
+        text = self._headline()
+        text += "" if self.p_value is None else f"; no signal: p = {self.p_value:.3g}"
+        return f"{text}\n{_REFITS}" if self._was_fitted else text
+
+    @cached_property
+    def fold_metrics(self) -> pd.DataFrame:
+        """The `metrics` of each fold of the first repeat, by fold and metric.
+
+        If every fold is one group, they are named by it. Each interval is for that fold's model in
+        that fold's population, so the rows of a single group count as independent.
+        """
+        tables = [self._rows.fold(k).table() for k in range(len(self._fold_names))]
+        return pd.concat(tables, keys=self._fold_names, names=[self._fold_names.name, "metric"])
 
     @property
-    def calibration(self) -> pd.DataFrame:
-        """Predicted against observed outcomes, in bins of rows with like predictions.
+    def folds(self) -> pd.DataFrame:
+        """Each fold's number of ``rows``, and its concordance as in `fold_metrics`.
 
-        The columns are the mean ``predicted``, the ``observed`` outcome with its 95% limits
-        ``lower`` and ``upper``, and the number of ``rows``.
+        The concordance is the ``score``, with 95% limits ``lower`` and ``upper``. It is NaN for a
+        fold that has no pair to compare.
         """
-        predicted = self.predictions.iloc[:, 1].to_numpy()
-        return calibration.table(self._family, self._response, predicted, self.horizon)
-
-    def compare(self, other: "Validation") -> pd.Series:
-        """Estimate the difference between this score and another, pairing them row by row.
-
-        Parameters
-        ----------
-        other : Validation
-            Of the same rows, in the same order. The same `random_state` gives the most precision.
-
-        Returns
-        -------
-        Series
-            This score minus the other, as ``difference``, with 95% ``lower`` and ``upper`` limits.
-        """
-        mine, theirs = self._response, getattr(other, "_response", None)
-        parts = "value", "censored", "weight", "emphasis", "stratum"
-        if not all(np.array_equal(getattr(mine, x), getattr(theirs, x, ())) for x in parts):
-            raise ValueError(
-                "other must be a Validation of the same rows, with the same y, pos_label, "
-                "weights and strata."
-            )
-        both = replace(mine, cluster=join_clusters(mine.cluster, other._response.cluster))
-        gain = Jackknife.of(both, self._repeats).minus(Jackknife.of(both, other._repeats))
-        difference, half = self.score - other.score, gain.quantile * np.sqrt(gain.variance)
-        ends = {"lower": difference - half, "upper": difference + half}
-        return pd.Series({"difference": difference, **ends})
-
-    def plot(self, ax: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
-        """Plot the held-out ranking, and the calibration.
-
-        The ranking is the ROC curve, the survival curves of three risk groups, or the outcome
-        against the score.
-
-        Parameters
-        ----------
-        ax : sequence of two Axes, default=None
-            Where to draw. None makes a new figure.
-
-        Returns
-        -------
-        sequence of Axes
-            The two plots.
-        """
-        from .figures import validation  # pyplot is slow to import.
-
-        return validation(self, ax)
+        table = self.fold_metrics.xs("concordance", level="metric")
+        table = table.rename(columns={"estimate": "score"})
+        table.insert(0, "rows", np.bincount(self._rows.repeats[0].fold))
+        return table
 
 
 def _read_procedure(estimator: Any, X: Any, y: Any, **rows: Any) -> Procedure:
@@ -148,29 +112,47 @@ def _read_procedure(estimator: Any, X: Any, y: Any, **rows: Any) -> Procedure:
     # This fit to all rows serves only to check that the ranker can read what the steps give.
     sample = read_as(ranker, ReadTable.of(clone(estimator[:-1]).fit(X, y).transform(X)), y, **rows)
     groups = None if rows["groups"] is None else sample.response.cluster
-    response = with_clusters(sample.response, _as_numbers(X)[sample.rows], groups)
+    response = with_clusters(sample.response, comparable_rows(X)[sample.rows], groups)
     steps = Preprocessing(estimator[:-1], consolidated(X), y)
     return Procedure(
         sample._replace(response=response), Settings.of(ranker), sizes=sizes, preprocessing=steps
     )
 
 
-def _as_numbers(X: Any) -> np.ndarray:
-    """Turn whatever a pipeline takes into a table of numbers whose rows are equal if its are."""
-    if issparse(X):
-        return X @ np.random.default_rng(0).normal(size=(X.shape[1], _PROJECTIONS))
-    cells = as_array(X)
-    cells = cells.reshape(len(cells), -1)
-    if cells.dtype.kind in "biuf":
-        return cells.astype(float, copy=False)
-    codes = np.column_stack([pd.factorize(column)[0] for column in cells.T])
-    return np.where(codes < 0, np.nan, codes)
+def _was_trained_on(ranker: Any, sample: Sample) -> bool:
+    """Whether a fitted ranker gives these rows the scores of its training rows, if it has those."""
+    if not hasattr(ranker := getattr(ranker, "ranker_", ranker), "_problem"):
+        return False
+    posterior, problem = ranker._posterior, ranker._problem
+    same_columns = list(posterior.schema.names) == list(sample.table.schema.names)
+    if not (same_columns and np.array_equal(np.sort(problem.rows), sample.rows)):
+        return False
+    values = posterior.pick(sample.table.values)[np.searchsorted(sample.rows, problem.rows)]
+    score = posterior.score(values)
+    return np.allclose(score - score.mean(), training_scores(posterior, problem), atol=1e-3)
 
 
-def _repeated_folds(sample: Sample, repeats: int, rng: np.random.Generator) -> list[list[Fold]]:
-    if (count := np.unique(sample.response.original).size) < _FOLDS:
-        raise ValueError(f"An interval needs at least {_FOLDS} distinct rows; got {count}.")
-    folds = [make_folds(sample.family, sample.response, _FOLDS, rng) for _ in range(repeats)]
+def _name_folds(sample: Sample, folds: list[Fold], groups: Any) -> pd.Index:
+    """Name each fold by its group, if each is one, and otherwise by its number."""
+    if groups is None or any(np.ptp(sample.response.cluster[x.test]) for x in folds):
+        return pd.RangeIndex(len(folds), name="fold")
+    cells = np.asarray(groups, dtype=object).reshape(sample.n_given, -1)
+    labels = cells[[sample.rows[x.test[0]] for x in folds]]
+    names = [tuple(x) if x.size > 1 else x[0] for x in labels]
+    return pd.Index(names, name="group", tupleize_cols=False)
+
+
+def _repeated_folds(
+    sample: Sample, cv: Any, groups: Any, repeats: int, rng: np.random.Generator
+) -> list[list[Fold]]:
+    check_enough_rows(sample.response)
+    if not isinstance(cv, Integral | float | str):
+        # A splitter takes one column of labels, which it sorts.
+        if groups is not None and np.ndim(groups) > 1:
+            groups = read_groups(groups, sample.n_given)
+        return read_partitions(sample, cv, None if groups is None else np.asarray(groups))
+    check_count("cv", cv, least=2)
+    folds = [make_folds(sample.family, sample.response, int(cv), rng) for _ in range(repeats)]
     if not all(folds):
         raise ValueError(
             "Too few rows or groups have the rarer outcome: they cannot be split into some to "
@@ -188,6 +170,8 @@ def validate(
     *,
     sample_weight: Any = None,
     strata: Any = None,
+    horizon: Any = None,
+    cv: Any = None,
     repeats: int = 2,
     permutations: int = 0,
     n_jobs: int | None = None,
@@ -201,7 +185,8 @@ def validate(
     Parameters
     ----------
     ranker : ranker, Panel, or Pipeline that ends in one
-        It is cloned. A pipeline's earlier steps are given only X and y.
+        It is cloned, so any fit that it holds is ignored, with a warning unless these are known to
+        be its training rows. A pipeline's earlier steps are given only X and y.
     X, y : array-like
         As in `GibbsRanker.fit`.
     groups : array-like of shape (n_rows,), default=None
@@ -210,9 +195,16 @@ def validate(
         Fixes the folds and the draws.
     sample_weight, strata : array-like of shape (n_rows,), default=None
         As in `GibbsRanker.fit`.
+    horizon : float or duration, default=None
+        For survival, the time at which to judge the predictions. None takes the median of the
+        rows' times.
+    cv : int, splitter or iterable of splits, default=None
+        The most folds to make; None is ten. Or the folds themselves, which must test every row in
+        turn and keep groups whole. ``LeaveOneGroupOut()`` leaves out one centre at a time, if
+        `groups` holds the centres.
     repeats : int, default=2
         How often to cross-validate, each time with new folds. More make the score a little
-        steadier.
+        steadier. It does not apply if `cv` gives the folds themselves.
     permutations : int, default=0
         How often to repeat one cross-validation with the covariates shuffled among the rows, for
         `p_value`, which is at least 1 / (permutations + 1). Each costs as much as a repeat. Rows
@@ -226,10 +218,12 @@ def validate(
     Returns
     -------
     Validation
-        With ``score``, ``interval``, ``predictions``, ``compare`` and ``plot``.
+        With ``score``, ``interval``, ``metrics``, ``folds``, ``predictions``, ``compare`` and
+        ``plot``.
 
     See Also
     --------
+    evaluate : Test a fitted model on new rows, without refitting.
     certify : A bound that holds for any distribution.
 
     Examples
@@ -245,7 +239,12 @@ def validate(
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     procedure = _read_procedure(ranker, X, y, **rows)
     sample, (splitting, seeding, shuffling) = procedure.sample, as_generator(random_state).spawn(3)
-    response, folds = sample.response, _repeated_folds(sample, repeats, splitting)
+    folds = _repeated_folds(sample, _FOLDS if cv is None else cv, groups, repeats, splitting)
+    family, response, repeats = sample.family, sample.response, len(folds)
+    horizon = family.read_horizon(response, horizon)
+    last = ranker[-1] if isinstance(ranker, Pipeline) else ranker
+    if (was_fitted := hasattr(last, "_posterior")) and not _was_trained_on(last, sample):
+        warnings.warn(_REFITS, UserWarning, stacklevel=2)
     runs = [(procedure, own) for own in folds]
     if permutations:
         draw = Permutations(response).draw
@@ -260,16 +259,17 @@ def validate(
     scores = cross_validate(tasks, run)
     held = [HeldOut.of(split, x[0]) for (_, split), x in zip(runs, scores, strict=True)]
 
-    pairs, found = FoldPairs(response, held[0].fold), Jackknife.of(response, held[:repeats])
+    forecast = calibration.predict(family, response, held[:repeats], horizon)
+    predictions = Predictions(family, response, held[:repeats], forecast, horizon)
+    pairs, found = FoldPairs(response, held[0].fold), predictions.concordance()
     as_good = sum(pairs.concordance(x.score) >= found.values[0] - 1e-12 for x in held[repeats:])
-    predictions, horizon = calibration.predict(sample.family, response, held[:repeats])
     return Validation(
         float(found.values.mean()),
         interval(response, found),
-        float((1 + as_good) / (1 + permutations)) if permutations else None,
-        predictions.set_axis(row_index(X)[sample.rows]),
+        predictions.frame(row_index(X)[sample.rows]),
         horizon,
-        _family=sample.family,
-        _response=response,
-        _repeats=held[:repeats],
+        float((1 + as_good) / (1 + permutations)) if permutations else None,
+        _rows=predictions,
+        _fold_names=_name_folds(sample, folds[0], groups),
+        _was_fitted=was_fitted,
     )
