@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
-from concordant.models import discover, validate
+from concordant.models import discover, evaluate, validate
 
 FACTORS: dict[str, tuple] = {
     "signal": (False, True),
@@ -34,7 +34,7 @@ FACTORS: dict[str, tuple] = {
     "procedure": ("ranker", "panel", "pipeline", "validate", "discover"),
 }
 SHORT = {"draws": 100, "chains": 2, "tune": 40}
-NEW_ROWS, SLOPE, HORIZON = 3000, 3.0, 1.0
+NEW_ROWS, COHORT_ROWS, SLOPE, HORIZON = 3000, 400, 3.0, 1.0
 GRADES = ["none", "mild", "moderate", "severe"]
 
 
@@ -198,9 +198,37 @@ def _check_fit(
             yield "wrong: a poor ranking"
     predicted = pd.Series(_predict(design, model, new))
     thirds = pd.qcut(predicted.rank(method="first"), 3, labels=False)
+    yield from _check_evaluation(design, model, ranker.random_state, new, predicted.to_numpy())
     error = (predicted - new.target).groupby(thirds).mean().abs().max() / new.target.std()
     if not error <= 0.1 + 3 / np.sqrt(enough) and ranker.diagnose().signal is not None:
         yield f"wrong: predictions are off by {error:.2f} standard deviations"
+
+
+def _check_evaluation(
+    design: pd.Series, model: Any, seed: int, new: Study, predicted: np.ndarray
+) -> Iterator[str]:
+    """Evaluate on a second cohort of the same design. The truth is counted on the `new` rows."""
+    cohort = simulate(design, COHORT_ROWS, np.random.default_rng(seed))
+    horizon = HORIZON if design["outcome"] == "times" else None
+    with warnings.catch_warnings():
+        # Only the metrics of Cox's model suffer from coarse times, and those are not checked.
+        warnings.filterwarnings("ignore", "So many events share a time")
+        result = evaluate(model, cohort.X, cohort.y, horizon=horizon, **cohort.rows)
+        metrics = result.metrics
+    truths = {"concordance": _concordance(new, model.score_samples(new.X))}
+    if design["outcome"] != "grades":
+        truths["observed_expected"] = new.target.mean() / predicted.mean()
+        error = np.mean((new.target - predicted) ** 2)
+        truths |= {"rmse": np.sqrt(error)} if design["outcome"] == "amounts" else {"brier": error}
+    for name, truth in truths.items():
+        estimate, lower, upper = metrics.loc[name]
+        # The limits at about five standard errors, since the truth has an error too.
+        if (
+            not 2.5 * (lower - estimate) - 1e-9
+            <= truth - estimate
+            <= 2.5 * (upper - estimate) + 1e-9
+        ):
+            yield f"wrong: evaluate gives {name} {estimate:.3f} for a truth of {truth:.3f}"
 
 
 def _check_validation(
@@ -252,6 +280,8 @@ def designs(data: Path | None, quick: bool) -> pd.DataFrame:
     A signal must be found if the best score would be five standard errors above chance. Each third
     of the predictions must be within 0.1 + 3 / sqrt(m) standard deviations of the truth, for m
     independent rows of the scarcer outcome, and a validated score within four standard errors.
+    Every fitted model is also given to `evaluate` with 400 new rows of its design. The concordance,
+    the ratio of observed to expected and the squared error must be within five standard errors.
     """
     runs = Parallel(-1)(delayed(run_design)(seed) for seed in range(10 if quick else 1000))
     kinds = {

@@ -1,5 +1,6 @@
 """Cross-validation: assigning rows to folds, and scoring each fold from a fit to the other rows."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -99,9 +100,13 @@ def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -
 def read_partitions(sample: Sample, cv: Any, groups: Any) -> list[list[Fold]]:
     """Read a splitter whose test sets take every row in turn, once or several times over."""
     response, n = sample.response, sample.n_given
-    codes, labels, partitions = np.zeros(n, np.intp), np.full(n, -1), []
+    codes, labels = np.zeros(n, np.intp), np.full(n, -1)
+    partitions: list[np.ndarray] = []
     codes[sample.rows] = sample.family.fold_labels(response)
-    splits = check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups)
+    with warnings.catch_warnings():
+        # The groups count whether or not the splitter reads them.
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        splits = check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups)
     for k, (train, test) in enumerate(splits):
         train, test = np.arange(n)[train], np.arange(n)[test]
         if (labels[test] >= 0).any() or not np.array_equal(np.sort(np.r_[train, test]), range(n)):

@@ -144,11 +144,7 @@ class OutcomeFamily(ABC):
         """Return whether each row had the event, with no weight where that is unknown."""
         return response
 
-    def cautions_for(self, n_rows: int, times: np.ndarray, strata: Strata) -> Iterator[str]:
-        """Yield what to know of the predictions for these rows at these times."""
-        yield from self.cautions
-
-    def cautions_on_metrics(self, response: Response) -> Iterator[str]:
+    def cautions_on_metrics(self, response: Response, forecast: Forecast) -> Iterator[str]:
         """Yield what to know of the `statistics` of these rows."""
         yield from ()
 

@@ -90,23 +90,26 @@ def cox_slope(x: np.ndarray, response: Response) -> Statistic:
     first, last = (np.searchsorted(run, run[events], side) for side in ("left", "right"))
     end = np.searchsorted(stratum, stratum[events], "right")
 
-    def onwards(values: np.ndarray) -> np.ndarray:
+    def onwards(values: np.ndarray, *starts: np.ndarray) -> list[np.ndarray]:
+        """Sum the values from each of these rows on."""
         sums = np.zeros((len(values) + 1, values.shape[1]))
         np.cumsum(values[::-1], axis=0, out=sums[-2::-1])
-        return sums
+        return [sums.take(start, axis=0) for start in starts]
 
     def derivatives(beta: float, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights = weights[order]
-        present, total, counts = weights[events] > 0, onwards(weights), onwards(weights > 0)
-        tied = np.maximum(counts[first] - counts[last], 1)
-        gone = (counts[first] - counts[events]) / tied
-        share = present * (total[first] - total[last]) / tied
+        weights = weights.take(order, axis=0)
+        own = weights.take(events, axis=0)
+        before, here, after = onwards(weights > 0, first, events, last)
+        tied = np.maximum(before - after, 1)
+        # Each tied event has their mean weight, and finds a further share of them gone.
+        share = (own > 0) * np.subtract(*onwards(weights, first, last)) / tied
+        gone = (before - here) / tied
         term, moments = weights * np.exp(beta * x - np.max(beta * x))[:, None], []
         for _ in range(3):
-            sums, term = onwards(term), term * x[:, None]
-            moments.append(sums[first] - sums[end] - gone * (sums[first] - sums[last]))
+            (before, after, beyond), term = onwards(term, first, last, end), term * x[:, None]
+            moments.append(before - beyond - gone * (before - after))
         centre, square = (z / np.where(moments[0] > 0, moments[0], np.inf) for z in moments[1:])
-        gradient = x[events] @ weights[events] - np.sum(share * centre, axis=0)
+        gradient = x[events] @ own - np.sum(share * centre, axis=0)
         return gradient, np.sum(share * (square - centre**2), axis=0)
 
     def estimate(weights: np.ndarray) -> np.ndarray:

@@ -25,8 +25,9 @@ PAIR_WEIGHTS = ("harrell", "uno")
 _ROUNDING = float(np.finfo(np.float32).eps)
 # The training rows' cut-points are kept for up to this many risk groups.
 _MOST_RISK_GROUPS = 10
-# Efron's rule shrinks a strong effect noticeably if events tie with this share of those at risk.
-_HEAVY_TIES = 0.15
+# Efron's rule shrinks a coefficient by a twentieth or more once the events that tie with an event
+# hold, on average, about this share of the hazard of all rows at risk.
+_HEAVY_TIES = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +186,6 @@ class Survival(OutcomeFamily):
     ) -> dict[str, Statistic]:
         case = _status(response, response.weight[:, None], horizon)[0]
         risk, score = self.risk(forecast.expected), forecast.score - forecast.score.mean()
-        log_hazard = np.log(-np.log(forecast.expected.clip(1e-300, 1 - np.finfo(float).eps)))
         # The slope is of the predictions for the horizon, so later events count as censored.
         until = replace(response, censored=~case, stratum=forecast.baseline).within(fold)
         per_unit = cox_slope(score, response.within(fold))
@@ -198,7 +198,7 @@ class Survival(OutcomeFamily):
             return np.exp(per_unit(weights) * np.sqrt(variance))
 
         found = {
-            "calibration_slope": cox_slope(log_hazard, until),
+            "calibration_slope": cox_slope(np.log(_hazard(forecast.expected)), until),
             "observed_expected": lambda weights: known_mean(case)(weights) / mean(risk)(weights),
             "brier": known_mean((case - risk) ** 2),
         }
@@ -206,15 +206,18 @@ class Survival(OutcomeFamily):
             found = dict.fromkeys(found, undefined)
         return found | {"hazard_ratio": hazard_ratio}
 
-    def cautions_on_metrics(self, response: Response) -> Iterator[str]:
-        distinct = response.take(np.unique(response.original, return_index=True)[1])
-        life = LifeTable.of(distinct, np.ones(len(distinct)))
-        share = life.events @ ((life.events - 1) / life.at_risk) / max(life.events.sum(), 1)
-        if share > _HEAVY_TIES:
+    def cautions_on_metrics(self, response: Response, forecast: Forecast) -> Iterator[str]:
+        rows = np.unique(response.original, return_index=True)[1]
+        hazard, distinct = _hazard(forecast.expected[rows]), response.take(rows)
+        life, events = (
+            LifeTable.of(distinct, hazard),
+            LifeTable.of(distinct, np.ones(rows.size)).events,
+        )
+        if (events - 1) @ (life.events / life.at_risk) > _HEAVY_TIES * events.sum():
             yield (
-                f"The times are coarse: an event ties with {share:.0%} of the rows at risk, on "
-                "average. Cox's model then understates calibration_slope and hazard_ratio. The "
-                "other metrics are not affected."
+                "So many events share a time that Cox's model can understate calibration_slope "
+                "and hazard_ratio. Use finer times if you have them. The other metrics are not "
+                "affected."
             )
 
     def calibration_axis(self, horizon: float | None) -> tuple[str, tuple[int, int]]:
@@ -235,6 +238,11 @@ class Survival(OutcomeFamily):
 
     def fold_labels(self, response: Response) -> np.ndarray:
         return response.censored.astype(np.intp)
+
+
+def _hazard(survival: np.ndarray) -> np.ndarray:
+    """Return the cumulative hazard, kept positive and finite."""
+    return -np.log(survival.clip(np.finfo(float).tiny, 1 - np.finfo(float).eps))
 
 
 def _status(

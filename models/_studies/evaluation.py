@@ -79,9 +79,10 @@ class Evaluation:
         Grades and amounts add ``calibration_intercept`` and ``rmse``; ``observed_expected``, if
         none is negative; and for grades, ``brier``. What the rows do not determine is NaN.
         """
-        for caution in self._rows.family.cautions_on_metrics(self._rows.response):
+        rows = self._rows
+        for caution in rows.family.cautions_on_metrics(rows.response, rows.forecast):
             warnings.warn(caution, UserWarning, stacklevel=3)
-        return self._rows.table()
+        return rows.table()
 
     @property
     def calibration(self) -> pd.DataFrame:
@@ -287,8 +288,7 @@ def evaluate(
     horizon, names = family.read_horizon(response, horizon), None
     if strata is not None and family.calibration is not None:
         warn_if_renamed(names := response.stratum_name, family.calibration.own)
-    cautions = [] if horizon is None else family.cautions_for(rows.size, np.array([horizon]), names)
-    for caution in (*_cautions(family, response, horizon), *cautions):
+    for caution in _cautions(family, response, horizon):
         warnings.warn(caution, UserWarning, stacklevel=2)
 
     forecast = family.forecast(score, response, horizon, names, family.cuts(response))

@@ -18,7 +18,7 @@ from .._support.intervals import wilson
 _MOST_BLOCKS = 200
 # More blocks make the variance depend less on which rows share one. A fine jackknife has as many
 # as keep blocks times rows to this number, within these limits.
-_FINE_CELLS, _FINE_BLOCKS = 5 * 10**6, (100, 1000)
+_FINE_CELLS, _FINE_BLOCKS = 5 * 10**6, (50, 1000)
 # It also leaves out matched sets whole, as long as there are this many blocks.
 _FEWEST_BLOCKS = 15
 _CELLS_AT_ONCE = 2**19

@@ -9,6 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import KFold, LeaveOneGroupOut, RepeatedKFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from small_fits import plain, quick
 from tolerance import (
@@ -252,3 +253,67 @@ def test_bad_requests():
     ]:
         with pytest.raises(ValueError, match=message):
             check(ranker, X, outcome, **options)
+
+
+def test_the_metrics_are_those_of_the_held_out_predictions():
+    result, _, y = usual()
+    found, p = result.metrics, result.predictions["probability"]
+    assert tuple(found.loc["concordance"]) == (result.score, *result.interval)
+    assert found.loc["brier", "estimate"] == pytest.approx(np.mean((y - p) ** 2))
+    assert result.folds["rows"].tolist() == [30] * 10
+    assert len(result.plot()) == 2 and len(result.plot(decision_curve=True)) == 3
+
+
+def test_five_centres_are_left_out_in_turn():
+    (X, latent), centre = patients(300), np.array(list("edcba")).repeat(60)
+    # One centre has no case, so it has no concordance, but its predictions can be judged.
+    y = (latent > 0) & (centre != "c")
+    result = check(GibbsRanker(**BRIEF), X, y, groups=centre, cv=LeaveOneGroupOut())
+    assert result.folds.index.tolist() == list("abcde")
+    assert result.folds["score"].isna().tolist() == [False, False, True, False, False]
+    assert result.fold_metrics.loc[("c", "observed_expected"), "estimate"] == 0
+    pairs = [y[centre == k].sum() * (~y[centre == k]).sum() for k in "abde"]
+    assert result.score == pytest.approx(np.average(result.folds["score"].dropna(), weights=pairs))
+    for k in "abde":
+        own = roc_auc_score(y[centre == k], result.predictions["score"][centre == k])
+        assert result.folds.loc[k, "score"] == pytest.approx(own, abs=0.005)
+    assert result.interval[0] < result.score < result.interval[1]
+
+
+def test_a_horizon_that_one_centre_does_not_reach():
+    (X, latent), centre = patients(300), np.arange(300) % 5
+    time, end = np.exp(-latent), np.where(centre, 9, 0.5)
+    y = pd.DataFrame({"time": np.minimum(time, end), "event": time < end})
+    options = {"groups": centre, "strata": centre, "cv": LeaveOneGroupOut()}
+    result = check(SurvivalRanker(**BRIEF), X, y, horizon=2, **options)
+    assert result.horizon == 2 and result.metrics.notna().all(axis=None)
+    known = result.fold_metrics.dropna()
+    assert known.loc[0].index.tolist() == ["concordance", "hazard_ratio"] and len(known) == 26
+    with pytest.raises(ValueError, match="past the follow-up"):
+        check(SurvivalRanker(**BRIEF), X, y, horizon=10)
+
+
+def test_given_folds_keep_copies_and_groups_together():
+    X, y = plain()
+    rows = np.tile(np.arange(80), 2)
+    cv = RepeatedKFold(n_splits=3, n_repeats=2, random_state=seed())
+    repeats = check(GibbsRanker(**BRIEF), X[rows], y[rows], cv=cv)._rows.repeats
+    assert len(repeats) == 2 and all((x.fold[:80] == x.fold[80:]).all() for x in repeats)
+    assert len(check(GibbsRanker(**BRIEF), X, y, cv=3).folds) == 3
+    for options, message in [
+        ({"cv": KFold(), "groups": np.arange(80) % 8}, "both sides"),
+        ({"cv": ShuffleSplit(3, random_state=seed())}, "every row in turn"),
+        ({"cv": KFold(80)}, "comparable pair"),
+        ({"cv": 1}, "at least 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            check(GibbsRanker(**BRIEF), X, y, **options)
+
+
+def test_it_says_that_a_fitted_ranker_is_refitted():
+    y = np.arange(60) % 2
+    X, new = generator().normal(size=(2, 60, 3)) + y[:, None]
+    ranker = GibbsRanker(**BRIEF).fit(X, y)
+    assert "evaluate" in repr(check(ranker, X, y, cv=2)) and "refits" not in repr(usual()[0])
+    with pytest.warns(UserWarning, match="refits.*use evaluate"):
+        check(ranker, new, y, cv=2)
