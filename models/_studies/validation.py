@@ -138,8 +138,7 @@ def _name_folds(sample: Sample, folds: list[Fold], groups: Any) -> pd.Index:
         return pd.RangeIndex(len(folds), name="fold")
     cells = np.asarray(groups, dtype=object).reshape(sample.n_given, -1)
     labels = cells[[sample.rows[x.test[0]] for x in folds]]
-    names = [tuple(x) if x.size > 1 else x[0] for x in labels]
-    return pd.Index(names, name="group", tupleize_cols=False)
+    return pd.Index([", ".join(map(str, x)) if x.size > 1 else x[0] for x in labels], name="group")
 
 
 def _repeated_folds(

@@ -280,6 +280,13 @@ def test_five_centres_are_left_out_in_turn():
     assert result.interval[0] < result.score < result.interval[1]
 
 
+def test_a_group_of_several_columns_names_its_fold():
+    X, y = plain()
+    groups = pd.DataFrame({"land": ["A", "B"] * 40, "site": np.arange(80) // 40})
+    result = check(GibbsRanker(**BRIEF), X, y, groups=groups, cv=LeaveOneGroupOut())
+    assert sorted(result.folds.index) == ["A, 0", "A, 1", "B, 0", "B, 1"]
+
+
 def test_a_horizon_that_one_centre_does_not_reach():
     (X, latent), centre = patients(300), np.arange(300) % 5
     time, end = np.exp(-latent), np.where(centre, 9, 0.5)
