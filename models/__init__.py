@@ -32,6 +32,7 @@ from ._priors.classes import (
 )
 from ._studies.certificate import Certificate, certify
 from ._studies.comparison import PriorComparison, TemperaturePath, compare_priors, temperature_path
+from ._studies.evaluation import Evaluation, evaluate
 from ._studies.findings import Findings, discover
 from ._studies.panel import Panel
 from ._studies.validation import Validation, validate
@@ -51,6 +52,7 @@ __all__ = [
     "Dense",
     "Diagnosis",
     "Dictionary",
+    "Evaluation",
     "Findings",
     "GibbsRanker",
     "GroupedPrior",
@@ -73,6 +75,7 @@ __all__ = [
     "certify",
     "compare_priors",
     "discover",
+    "evaluate",
     "ranking_model",
     "ranking_potential",
     "ranking_risk",
