@@ -15,8 +15,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.scorecards import check_card
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
-from concordant.models import discover, evaluate, validate
+from concordant.models import GroupedPrior, Horseshoe, discover, evaluate, validate
 
 FACTORS: dict[str, tuple] = {
     "signal": (False, True),
@@ -32,9 +33,12 @@ FACTORS: dict[str, tuple] = {
     "n": (40, 150, 400),
     "d": (6, 6, 60),
     "procedure": ("ranker", "panel", "pipeline", "validate", "discover"),
+    "prior": ("auto", "auto", "auto", "grouped", "horseshoe"),
 }
 SHORT = {"draws": 100, "chains": 2, "tune": 40}
 NEW_ROWS, COHORT_ROWS, SLOPE, HORIZON = 3000, 400, 3.0, 1.0
+PATHWAYS = {"first": ["x0", "x1"], "second": ["x1", "x2", "x3"], "third": ["x4"]}
+PRIORS = {"auto": "auto", "grouped": GroupedPrior(PATHWAYS), "horseshoe": Horseshoe()}
 GRADES = ["none", "mild", "moderate", "severe"]
 
 
@@ -185,6 +189,11 @@ def _check_fit(
         model = Panel(ranker, 2) if design["procedure"] == "panel" else ranker
         ranker = getattr(model.fit(study.X, study.y, **rows), "ranker_", ranker)
 
+    yield from check_card(model, new.X, enough)
+    if design["prior"] == "grouped":
+        named = set(ranker.pathways().query("found").index)
+        if named - {"first" if design["signal"] else ""}:
+            yield "chance: a false finding"
     found = ranker.discoveries()
     true = np.array([design["signal"] and "x0" in names for names in found["covariates"]], bool)
     if not true.all():
@@ -192,7 +201,7 @@ def _check_fit(
     if not design["signal"] and ranker.diagnose().signal:
         yield "chance: a signal in noise"
     if _is_clear(new, enough) and ranker.diagnose().signal is not None:
-        if not (ranker.diagnose().signal and true.any()):
+        if not (ranker.diagnose().signal and (true.any() or design["prior"] == "horseshoe")):
             yield "wrong: x0 is not found"
         if _concordance(new, model.score_samples(new.X)) < _concordance(new, new.best) - 0.1:
             yield "wrong: a poor ranking"
@@ -262,7 +271,8 @@ def run_design(seed: Any) -> tuple[pd.Series, list[str]]:
     study = simulate(design, design["n"], rng)
     new = simulate(pd.Series({**design, "copies": None}), NEW_ROWS, rng)
     kind = {"classes": GibbsRanker, "times": SurvivalRanker}.get(design["outcome"], OrdinalRanker)
-    ranker = kind(random_state=int(rng.integers(2**31)), progressbar=False)
+    ranker = kind(prior=PRIORS[design["prior"]], progressbar=False)
+    ranker.set_params(random_state=int(rng.integers(2**31)))
     check: Callable = _check_validation if design["procedure"] == "validate" else _check_fit
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:

@@ -258,7 +258,7 @@ class Ranker(AnalysisMixin, PriorParameters):
         posterior = self._fitted()
         if (problem := getattr(self, "_problem", None)) is None:
             sample = read_as(self, X, y, groups=groups, sample_weight=sample_weight, strata=strata)
-            problem = rebuilt_problem(posterior, sample, Settings.of(self))
+            problem = rebuilt_problem(posterior, self.prior_, sample, Settings.of(self))
         rows = Rows(X, self._family.read(y, table_shape(X)[0]), *self._score_and_strata(X, strata))
         warn_if_misaligned(X, y=y, stacklevel=2)
         return make_datatree(posterior, problem, rows, covariates, as_generator(random_state))

@@ -47,7 +47,7 @@ def _in_problem(posterior: Posterior, problem: Problem) -> Draws:
     return Draws(draws.n_chains, problem.design.start, *parts).scaled(1 / problem.scales)
 
 
-def rebuilt_problem(posterior: Posterior, sample: Sample, choices: Choices) -> Problem:
+def rebuilt_problem(posterior: Posterior, prior: Any, sample: Sample, choices: Choices) -> Problem:
     """Build a loaded ranker's problem again, and check that the rows are its training rows."""
     problem, basis = build_problem(sample, choices), posterior.basis
     widths = dict(zip(problem.names, np.diff(problem.design.start), strict=True))
@@ -55,7 +55,7 @@ def rebuilt_problem(posterior: Posterior, sample: Sample, choices: Choices) -> P
         widths.get(name) == width
         for name, width in zip(posterior.names, np.diff(basis.start), strict=True)
     )
-    if same and np.isin(basis.columns, problem.basis.columns).all():
+    if same and repr(problem.prior) == repr(prior):
         some, target = posterior.draws.spread(_CHECKED_DRAWS), problem.target
         points = _in_problem(posterior, problem).take(some).points()
         found = [discordance(target.outcome, target.score(*point)) for point in points]
@@ -64,7 +64,7 @@ def rebuilt_problem(posterior: Posterior, sample: Sample, choices: Choices) -> P
             return problem
     raise ValueError(
         "A loaded ranker's to_datatree needs the rows of its fit, with the same groups, weights "
-        "and strata, and these do not give its draws their risk. If they are the same, the "
+        "and strata, and these do not give the posterior that was saved. If they are the same, the "
         "automatic choices have changed since the file was saved: fit again."
     )
 

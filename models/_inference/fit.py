@@ -21,6 +21,7 @@ from .folds import Fold, cross_validate, make_folds, with_seeds
 from .held_out import HeldOut
 from .rounds import sample_chains
 from .settings import Settings
+from .training import training_scores
 
 _FOLDS, _WARM_UP = 5, 40
 # A fold's draws are this many over the rows, within bounds: more rows give a narrower posterior.
@@ -71,11 +72,7 @@ def as_posterior(problem: Problem, run: Run) -> Posterior:
 def calibrated[P: Posterior](posterior: P, problem: Problem, held: HeldOut | None) -> P:
     """Calibrate a posterior's score on held-out scores of the problem's rows, if there are any."""
     family, response, design = problem.family, problem.response, problem.design
-    used = np.isin(problem.basis.columns, posterior.basis.columns)
-    mean = np.zeros(design.start[-1])
-    mean[np.repeat(used, np.diff(design.start))] = posterior.mean
-    score = additive_score(design, used.astype(np.int8), mean)
-    score -= score.mean()
+    score = training_scores(posterior, problem)
     if held is None:
         family = family.calibrated(score, response, 0.0)
         return replace(posterior, family=family, signal=Signal(np.nan, 0.0))

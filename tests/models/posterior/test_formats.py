@@ -1,4 +1,4 @@
-"""Files written in format versions 2 to 4 must keep their results. Never write them anew."""
+"""Files written in format versions 2 to 5 must keep their results. Never write them anew."""
 
 import json
 from pathlib import Path
@@ -43,11 +43,16 @@ def results(kind, version):
                 found["by stratum"] = fit.predict_proba(X, strata)
             else:
                 found["by stratum"] = fit.predict_survival(X, [0.3, 1], strata)
+        if version > 4:
+            found["tails"] = fit.diagnose().quantities["ess_tail"]
+            if kind == "SurvivalRanker":
+                found["pathways"] = fit.pathways().astype(float)
         found["verdict"] = [fit.diagnose().held_out, *fit.diagnose().quantities["ess_bulk"]]
     return found
 
 
 KINDS = {2: PREDICTIONS, 3: ["SurvivalRanker", "Panel"], 4: ["OrdinalRanker", "SurvivalRanker"]}
+KINDS[5] = KINDS[4]
 
 
 @pytest.mark.parametrize(("kind", "version"), [(x, k) for k in KINDS for x in KINDS[k]])
