@@ -147,13 +147,17 @@ def sample_chains(
     # If the machine runs out of memory, the last whole round stands, and `diagnose` tells.
     with suppress(MemoryError):
         while not fixed and (length := run.risk.shape[1]) + 1 <= settings.budget * first / thinning:
-            diagnosis = diagnose_run(run, range(len(problem.basis)))
-            if diagnosis.shortfall <= 1:
+            # This test is the quickest, and most often the one that fails.
+            shortfall, r_hat = (run.inclusion.error.max() / MOST_ERROR) ** 2, 1.0
+            if may_restart or not shortfall > 1:
+                diagnosis = diagnose_run(run, range(len(problem.basis)))
+                shortfall, r_hat = diagnosis.shortfall, diagnosis.quantities["r_hat"].max()
+            if shortfall <= 1:
                 break
-            if may_restart and diagnosis.quantities["r_hat"].max() > _RESTART_R_HAT:
+            if may_restart and r_hat > _RESTART_R_HAT:
                 run = sample_round(first, 3 * settings.tune)
             else:
-                growth = float(np.clip(np.sqrt(diagnosis.shortfall), *_GROWTH))
+                growth = float(np.clip(np.sqrt(shortfall), *_GROWTH))
                 wanted = min(length * growth, settings.budget * first / thinning)
                 room = get_memory_limit() * 2**30 / _bytes_a_draw(problem, run.draws.sizes.mean())
                 factor = int(np.ceil(wanted / max(min(_MOST_DRAWS, room) // len(chains), first)))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from xlsxwriter.utility import xl_col_to_name
 
 from concordant._table import Schema
 
@@ -58,8 +59,6 @@ def _write_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> in
 
 def _write_cases(book: Any, cases: Cases, n_segments: int) -> None:
     """Write a row a case: its values, and then formulas for its points, total and prediction."""
-    from xlsxwriter.utility import xl_col_to_name  # The package is optional.
-
     sheet, schema, score = book.add_worksheet("cases"), cases.schema, cases.score
     used = list(dict.fromkeys(axis.column for term in score.terms for axis in term.axes))
     # In a formula, # stands for the row's number.

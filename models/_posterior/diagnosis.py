@@ -189,7 +189,7 @@ def judge(
     else:
         worst = np.max(error, initial=0.0)
         advice = f"Every inclusion probability has a Monte Carlo error of at most {worst:.3f}."
-    shown = quantities, inclusion, acceptance
+    shown = quantities if as_shown else quantities.iloc[:, :2], inclusion, acceptance
     return Diagnosis(not problems, tuple(problems), advice, *shown, shortfall)
 
 

@@ -197,7 +197,7 @@ class Scorecard:
         return table.set_axis(row_index(X)).rename_axis(columns=f"towards {outcome}")
 
     def to_excel(self, path: str | os.PathLike[str], X: Any = None) -> None:
-        """Write a workbook with a sheet for each table. It needs the package XlsxWriter.
+        """Write a workbook with a sheet for each table.
 
         A binned card also gets the sheet "cases", whose formulas score the values in each row.
 

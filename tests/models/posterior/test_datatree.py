@@ -96,6 +96,7 @@ def test_a_directions_density_is_the_integral_over_its_length(slab):
     assert_allclose(log_direction(slab, draws), [0, expected], atol=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter.*power-scaled")
 def test_arviz_checks_run_and_loo_gives_no_number():
     ranker, tree = tiny()
     table = az.psense_summary(tree, var_names=["risk", "model_size", "importance"])
