@@ -195,7 +195,10 @@ def make_datatree(
     require_memory(fixed + each * chosen.size, job)
 
     drawn = outcome_draws(posterior.family, rows.score, rows.strata, len(posterior.draws), rng)
-    name, observed = "y", {"y": ("row", rows.response.value)}
+    value, name = rows.response.value, "y"
+    if "classes_" in posterior.family.attributes and (value % 1 == 0).all():
+        value, drawn = value.astype(np.int64), drawn.astype(np.int64)
+    observed = {"y": ("row", value)}
     if posterior.family.expectation == "survival":
         name, drawn = "time", -drawn
         observed = {

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .._design.score import additive_score
 from .._posterior.diagnosis import Signal
@@ -26,6 +27,8 @@ from .training import training_scores
 _FOLDS, _WARM_UP = 5, 40
 # A fold's draws are this many over the rows, within bounds: more rows give a narrower posterior.
 _WORK, _DRAWS = 30_000, (20, 80)
+# The rates that a prior has learned are averaged over this many draws.
+_RATE_DRAWS = 200
 
 
 class Fit(NamedTuple):
@@ -57,6 +60,13 @@ def as_posterior(problem: Problem, run: Run) -> Posterior:
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
     inclusion[problem.basis.columns] = (problem.pathways or problem.law).inclusion
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
+    learned = None
+    if problem.pathways and run.levels is not None:
+        levels = run.levels.reshape(len(draws), -1)[draws.spread(_RATE_DRAWS)].astype(np.intp)
+        learned = inclusion.copy()
+        learned[problem.basis.columns] = np.mean(
+            [expit(problem.pathways.log_odds(x)) for x in levels], axis=0
+        )
     return Posterior(
         schema=problem.schema,
         family=problem.family,
@@ -65,7 +75,7 @@ def as_posterior(problem: Problem, run: Run) -> Posterior:
         run=run._replace(draws=draws, inclusion=run.inclusion.take(kept)),
         signal=None,
         pairs=problem.pairs,
-        prior=PriorInclusion(inclusion, forced),
+        prior=PriorInclusion(inclusion, forced, learned),
     )
 
 

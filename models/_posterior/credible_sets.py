@@ -105,7 +105,9 @@ def credible_sets(posterior: Posterior, known: Correlations, level: float) -> li
     leader = (matrix >= _COPIES).argmax(axis=1)
     included = np.packbits(posterior.draws.included[:, candidates].astype(bool).toarray().T, axis=1)
     np.bitwise_or.at(included, leader, included.copy())
-    prior = posterior.prior.probability[posterior.basis.columns[candidates]]
+    prior, _, learned = posterior.prior
+    prior = prior if learned is None else np.maximum(prior, learned)
+    prior = prior[posterior.basis.columns[candidates]]
     log_absent = np.bincount(leader, np.log1p(-prior.clip(0, 1 - 1e-12)), leader.size)
     own = np.bitwise_count(included).sum(axis=1) / len(posterior.draws)
     related, free = ~(matrix < _LEAST_CORRELATION), np.isin(np.arange(leader.size), leader)

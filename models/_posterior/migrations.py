@@ -83,3 +83,4 @@ def _from_format_3(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
 def _from_format_4(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Format 4 has no pathways, and its verdict does not test the leading effects."""
     header["leading"], arrays["levels"] = None, np.zeros(0, np.uint8)
+    arrays["learned_inclusion"] = np.zeros(0)

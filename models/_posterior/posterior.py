@@ -35,6 +35,8 @@ class PriorInclusion(NamedTuple):
 
     probability: np.ndarray  # of each of the table's columns, and then of each pair
     forced: Sequence[str]
+    # With pathways, the same given their levels: what a covariate has without evidence of its own.
+    learned: np.ndarray | None = None
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def save(saved: Saved, path: PathLike) -> None:
         saved.posterior.basis.functions,
         saved.posterior.run,
     )
+    learned = posterior.prior.learned if posterior.prior else None
     header = {
         "estimator": saved.estimator,
         "scale": encode(posterior.family),
@@ -78,6 +79,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "levels": np.zeros(0, np.uint8) if run.levels is None else run.levels,
         "alike_pairs": saved.alike_pairs,
         "prior_inclusion": posterior.prior.probability if posterior.prior else np.zeros(0),
+        "learned_inclusion": np.zeros(0) if learned is None else learned,
         "correlated": saved.correlations.covariates,
         # netCDF has no half precision. The bits that single precision adds are zero, and compress.
         "correlations": saved.correlations.matrix.astype(np.float32),
@@ -169,7 +171,8 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
     if dictionary is not None and isinstance(parameters["dictionary"], Unsaved | list | tuple):
         parameters["dictionary"] = dictionary
 
-    prior = PriorInclusion(arrays["prior_inclusion"], header["forced"])
+    learned = arrays["learned_inclusion"] if arrays["learned_inclusion"].size else None
+    prior = PriorInclusion(arrays["prior_inclusion"], header["forced"], learned)
     stats = {str(name): x.values for name, x in tree["sample_stats"].data_vars.items()}
     # Before format 4 it was estimated from the draws, which must first have passed the check.
     stored = arrays.get("inclusion")

@@ -16,6 +16,8 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.shape import SpecifyShape
 from scipy.special import logit
 
+from concordant._text import quote
+
 from .._moves.state import Target
 from .._problem.problem import Choices, Problem
 from .._problem.sample import Sample
@@ -35,6 +37,7 @@ class Ranking(NamedTuple):
     total: TensorVariable  # the score that it ranks, of which the sparse one is a term
     risk: TensorVariable
     inverse_temperature: float
+    data: dict[str, np.ndarray]  # if lambda was chosen, the values of the `pm.Data` that it saw
 
 
 @dataclass(eq=False)
@@ -141,6 +144,17 @@ class Surroundings:
             target.log_weight[:] = logit(found[-1].clip(1e-300, 1 - 1e-16)) * ~target.forced
 
 
+def data_behind(model: pm.Model, variable: TensorVariable) -> dict[str, np.ndarray]:
+    """Return the values of the model's `pm.Data` that a variable depends on."""
+    used = set(ancestors([variable]))
+    return {x.name: x.get_value() for x in model.root.data_vars if x in used}
+
+
+def changed_data(model: pm.Model, earlier: Any) -> list[str]:
+    now = {x.name: x.get_value() for x in model.root.data_vars if x.name in earlier}
+    return [name for name, x in now.items() if not np.array_equal(x, earlier[name], equal_nan=True)]
+
+
 def _checked_ranking(model: pm.Model, parts: Parts) -> Ranking:
     advice = _STOCK.format(included=parts.included.name, coefficient=parts.coefficient.name)
     ours = [*parts.variables, parts.ranking and parts.ranking.potential]
@@ -155,6 +169,11 @@ def _checked_ranking(model: pm.Model, parts: Parts) -> Ranking:
         raise ValueError("The model has a sparse_score, but no ranking_potential that ranks by it.")
     if parts.ranking.potential not in model.potentials or model.rvs_to_transforms[ours[-2]]:
         raise ValueError(f"The ranking model has been changed since it was built. {advice}")
+    if changed := changed_data(model, parts.ranking.data):
+        raise ValueError(
+            f"The data {quote(changed)} have changed since the automatic lambda was chosen for "
+            "them. Build the model again."
+        )
     if not parts.is_term_of(parts.ranking.total):
         raise ValueError(
             "concordant's steps need a score of the form factor * sparse_score + other terms. "

@@ -14,7 +14,7 @@ from .._problem.added_terms import temperature_beside
 from .._problem.problem import Auto
 from .._support.checks import check_number, is_auto
 from .ops import as_input, draws_of, risk_of
-from .parts import Parts, Ranking, find_parts
+from .parts import Parts, Ranking, data_behind, find_parts
 
 # The terms beside a sparse score are described by this many draws from their prior.
 _TERM_DRAWS = 32
@@ -127,11 +127,15 @@ def ranking_potential(
     if score.ndim != 1:
         raise ValueError(f"score must be a vector, but has {score.ndim} dimensions.")
     _check_same_rows(parts, y, **rows)
+    data = {}
     if isinstance(inverse_temperature, str):
         inverse_temperature = _automatic_temperature(parts, score)
+        data = data_behind(pm.modelcontext(None), score)
     risk = risk_of(score[as_input(parts.problem.rows)], parts.problem.response.outcome)
     potential = pm.Potential(name, -as_input(float(inverse_temperature)) * risk)
-    parts.ranking = parts.ranking or Ranking(potential, score, risk, float(inverse_temperature))
+    parts.ranking = parts.ranking or Ranking(
+        potential, score, risk, float(inverse_temperature), data
+    )
     return potential
 
 

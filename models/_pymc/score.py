@@ -1,20 +1,25 @@
 """The sparse additive score as a term of a PyMC model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy.special import softmax
+
+from concordant._table import Schema
 
 from .._design.dictionaries import DictionaryLike
 from .._design.score import dense_terms
 from .._moves.enrichment import Pathways
 from .._outcomes.reading import infer_family
 from .._priors.classes import AutoPrior, GroupedPrior, Prior
+from .._priors.law import find_columns
 from .._problem.opposition import warn_if_opposed
 from .._problem.problem import Auto, Choices, Problem, build_problem
 from .._problem.sample import Sample, read_sample
@@ -58,8 +63,9 @@ def sparse_score(
         `ranking_model`.
     X, y : array-like
         As in `ranking_model`. The outcome informs the automatic choices.
-    rate : float, array or tensor, default=None
-        The probability that a covariate is included: one for all, or one for each column of `X`.
+    rate : float, array, Series, dict or tensor, default=None
+        The probability that a covariate is included: one for all, or one for each column of `X`,
+        by name if it has labels.
         It may depend on other variables of the model. Given it, covariates enter independently,
         and `prior` can state only `forced`, `slab_df` and `forced_scale`, in an `AutoPrior`.
     dictionary, prior : object, default="auto"
@@ -96,7 +102,7 @@ def sparse_score(
     rows = {"groups": groups, "sample_weight": sample_weight, "strata": strata}
     sample = read_sample(X, y, partial(infer_family, pos_label=pos_label), dictionary, **rows)
     if rate is not None:
-        rate = _rate_by_column(rate, sample.table.shape[1])
+        rate = _rate_by_column(rate, sample.table.schema)
         choices = replace(choices, prior=_prior_of_rate(rate, choices, sample))
     problem = build_problem(sample, choices)
     warn_if_opposed(sample, choices)
@@ -105,7 +111,13 @@ def sparse_score(
     return parts.score
 
 
-def _rate_by_column(rate: Any, d: int) -> TensorVariable:
+def _rate_by_column(rate: Any, schema: Schema) -> TensorVariable:
+    d = len(schema.names)
+    if isinstance(rate, Mapping | pd.Series):
+        places = find_columns("rate", list(rate.keys()), schema.names, schema.named)
+        if not np.array_equal(np.sort(places), np.arange(d)):
+            raise ValueError(f"rate must name each of the {d} columns once.")
+        rate = np.array(list(dict(rate).values()))[np.argsort(places)]
     rate = pt.as_tensor(rate if isinstance(rate, TensorVariable) else np.asarray(rate, float))
     if (shape := draws_of(rate, 1).shape[1:]) not in ((), (d,)):
         raise ValueError(f"rate must be one number, or one for each of {d} columns; got {shape}.")

@@ -10,7 +10,7 @@ import xarray as xr
 from concordant._text import quote
 
 from .._problem.problem import Problem
-from .parts import Surroundings, parts_of
+from .parts import Surroundings, changed_data, parts_of
 from .score import mean_rate
 
 # The verdict tests at most this many entries of each of the model's other variables.
@@ -39,6 +39,8 @@ def read_draws(idata: Any, model: pm.Model | None) -> Trace:
         )
     if any(tuple(draws[dim].values) != model.coords[dim] for dim in ("covariate", "term")):
         raise ValueError("idata is from another model: its covariates or their terms differ.")
+    if changed := changed_data(model, idata.children.get("constant_data", ())):
+        raise ValueError(f"The data {quote(changed)} have changed since these draws were made.")
     values = {name: draws[name].to_numpy() for name in (*own, *around.names)}
 
     def points() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

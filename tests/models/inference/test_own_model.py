@@ -1,6 +1,7 @@
 """A sparse score inside a user's model, against enumeration."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -154,6 +155,25 @@ def test_what_the_steps_cannot_follow_is_refused(build, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
         build()
         pm.sample(5, tune=0, chains=1, **QUIET)
+
+
+def test_labelled_rates_are_matched_by_name():
+    rate = pd.Series([0.4, 0.1, 0.3, 0.2], ["x3", "x0", "x2", "x1"])
+    with pm.Model() as model:
+        tiny_score(rate=rate, prior="auto")
+    np.testing.assert_allclose(parts_of(model).rate.eval(), [0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize("temperature", ["auto", 20])
+def test_changed_data_are_never_used_with_an_old_lambda_or_old_draws(temperature):
+    with pm.Model():
+        ranking_potential("r", tiny_score() + pm.Data("offset", X[:, 1]), Y, temperature)
+        idata = pm.sample(5, tune=0, chains=1, **QUIET)
+        pm.set_data({"offset": 0 * X[:, 1]})
+        with pytest.raises(ValueError, match="'offset' have changed"):
+            read_trace(idata)
+        with pytest.raises(ValueError) if temperature == "auto" else nullcontext():
+            pm.sample(5, tune=0, chains=1, **QUIET)
 
 
 def test_a_trace_without_the_coefficients_is_refused():
