@@ -8,10 +8,14 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.workloads import workloads
 
 _ROOT = Path(__file__).resolve().parents[1]
 _COMMITS = {"0.2.0": "8850dba", "0.3.0": "9efb14d"}
@@ -42,10 +46,25 @@ def _install(folder: Path, commit: str | None) -> None:
     shutil.copytree(_ROOT / "benchmarks", folder / "benchmarks")
 
 
-def _run(folder: Path, *arguments: str) -> list[str]:
+def _start(folder: Path, *arguments: str) -> subprocess.Popen:
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"PYTHONPATH": str(folder)}
-    command = [sys.executable, *arguments]
-    return subprocess.check_output(command, cwd=folder, env=environment, text=True).splitlines()
+    return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **options)
+
+
+def _take_turns(folders: dict[str, Path], data: Path | None, kind: str) -> dict[str, dict]:
+    """Give each call to one version after another, so that a change in the machine hits all."""
+    arguments, rows = ("-m", "benchmarks.workloads", str(data.resolve()) if data else "", kind), {}
+    with ExitStack() as stack:
+        workers = {k: stack.enter_context(_start(x, *arguments)) for k, x in folders.items()}
+        for call in workloads(data)[kind]:
+            row = rows[call] = {}
+            for version, worker in workers.items():
+                print(call, file=worker.stdin, flush=True)
+                if found := json.loads(worker.stdout.readline()):
+                    row |= {version: found[0], f"GiB, {version}": found[1]}
+                    row.setdefault("converged", found[2])
+    return rows
 
 
 def releases(data: Path | None, quick: bool) -> pd.DataFrame:
@@ -60,18 +79,13 @@ def releases(data: Path | None, quick: bool) -> pd.DataFrame:
         for version, folder in folders.items():
             _install(folder, _COMMITS.get(version))
         for version in () if quick else ("now", "0.3.0"):
-            first, later = map(float, _run(folders[version], "-c", _FIRST_FITS))
+            first, later = map(
+                float, _start(folders[version], "-c", _FIRST_FITS).communicate()[0].split()
+            )
             rows.setdefault("first fit, 100 x 500", {})[version] = first
             rows.setdefault("next fit, 600 x 20", {})[version] = later
         for kind, earlier in kinds.items():
-            for version in "now", *earlier:
-                arguments = "-m", "benchmarks.workloads", str(data.resolve()) if data else "", kind
-                for call, seconds, peak, converged in map(
-                    json.loads, _run(folders[version], *arguments)
-                ):
-                    row = rows.setdefault(call, {})
-                    row |= {version: seconds, f"GiB, {version}": peak}
-                    row.setdefault("converged", converged)
+            rows |= _take_turns({k: folders[k] for k in ("now", *earlier)}, data, kind)
     table = pd.DataFrame.from_dict(rows, orient="index")
     table["ratio"] = table["now"] / np.where(table["0.2.0"].isna(), table["0.3.0"], table["0.2.0"])
     return table[["now", "0.3.0", "0.2.0", "ratio", "GiB, now", "GiB, 0.3.0", "converged"]]

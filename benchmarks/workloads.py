@@ -1,7 +1,7 @@
 """Time some calls in whichever version of concordant is imported. `releases` runs this module.
 
-It prints a line of JSON for each: its name, CPU seconds, the process's peak GiB, and whether a fit
-converged. A call that the version lacks is left out.
+For each name that it reads, it prints a line of JSON: the CPU seconds, the process's peak GiB, and
+whether a fit converged. The line is empty if the version lacks the call.
 """
 
 import json
@@ -147,15 +147,16 @@ def _measure(workload: Workload) -> list[Any]:
     return [min(seconds for _, seconds in runs), peak, converged]
 
 
-def main(folder: str, kind: str, pattern: str = "") -> None:
+def main(folder: str, kind: str) -> None:
     warnings.simplefilter("ignore")
     if kind != "consensus":
         # Compile or load the sampler, with and without its surrogate.
         for n in (60, 400):
             models.GibbsRanker(**QUIET).fit(*sparse_truth(n, 20, seed=0))
-    for name, workload in workloads(Path(folder) if folder else None)[kind].items():
-        if pattern in name and (found := limited(partial(_measure, workload), _MOST_SECONDS)):
-            print(json.dumps([name, *found]), flush=True)
+    own = workloads(Path(folder) if folder else None)[kind]
+    for name in sys.stdin:
+        found = limited(partial(_measure, own[name.strip()]), _MOST_SECONDS)
+        print(json.dumps(found or []), flush=True)
 
 
 if __name__ == "__main__":
