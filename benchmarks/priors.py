@@ -112,7 +112,9 @@ def prior_speed(data: Path | None, quick: bool) -> pd.DataFrame:
         own = _own_model(X, y, np.arange(len(X)) % 5)
         rows[name, "a Beta rate and five centres"] = [_effective_rate(own), np.nan, None]
     table = pd.DataFrame(
-        rows.values(), pd.MultiIndex.from_tuples(rows), ["ESS/s", "fit", "converged"]
+        rows.values(),
+        pd.MultiIndex.from_tuples(rows, names=["table", "model"]),
+        ["ESS/s", "fit", "converged"],
     )
     usual = table[["ESS/s", "fit"]].groupby(level=0).transform("first")
     return table.join((table[usual.columns] / usual).add_suffix(" / default's"))

@@ -191,7 +191,7 @@ class GroupedPrior(Prior):
     """Learn an inclusion rate for each pathway, or any other named set of columns.
 
     All covariates share a base rate. A pathway may be enriched, which multiplies its members' odds
-    by 2, 4, ... or 256. Beforehand, it is as likely as not that any pathway is. A fitted ranker's
+    by a power of two. Beforehand, it is as likely as not that any pathway is. A fitted ranker's
     `pathways` method reports on each.
 
     Parameters

@@ -15,7 +15,7 @@ from .._priors.law import ModelLaw, pathway_columns
 _BASES, _QUANTILES = 24, np.array([1e-3, 1 - 1e-8])
 # An enriched pathway multiplies its members' odds by 2^level. All levels are equally likely, up to
 # the one that gives about these odds, but at least up to the second number.
-_HIGHEST_ODDS, _LEAST_LEVELS = 1.0, 3
+_HIGHEST_ODDS, _LEAST_LEVELS = 4.0, 3
 
 
 def membership(

@@ -34,11 +34,11 @@ def grouped_mass(only_if_enriched=None):
     """Sum the manual's formula over the levels."""
     shape, weight = 1.0, np.array([1, 1, 1, 2]) / 1.25
     bases = np.geomspace(*stats.gamma.ppf([1e-3, 1 - 1e-8], shape), 24)
-    level = np.r_[0.5**0.5, np.full(3, (1 - 0.5**0.5) / 3)]
+    level = np.r_[0.5**0.5, np.full(5, (1 - 0.5**0.5) / 5)]
 
     def mass(m):
         total = 0.0
-        for base, a, b in itertools.product(bases, range(4), range(4)):
+        for base, a, b in itertools.product(bases, range(6), range(6)):
             odds = weight * base * 0.5 / 3.5 * 2.0 ** np.array([a, a + b, b, 0])
             chance = base * np.exp(-base) * level[a] * level[b] * np.prod(odds**m / (1 + odds))
             total += chance * (only_if_enriched is None or (a, b)[only_if_enriched] > 0)
@@ -90,7 +90,7 @@ def test_the_grouped_model_in_pymc_matches_enumeration(effort):
     fixed = {"included": m, "coefficient": np.ones(8)}
     total = sum(
         np.exp(logp(fixed | {"enrichment": np.array([a, b]), "base_level": np.array(base)}))
-        for a, b, base in itertools.product(range(4), range(4), range(24))
+        for a, b, base in itertools.product(range(6), range(6), range(24))
     )
     mass = grouped_mass()
     assert total == pytest.approx(mass(m) / sum(map(mass, itertools.product((0, 1), repeat=4))))
