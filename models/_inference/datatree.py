@@ -10,7 +10,6 @@ from concordant._limits import get_memory_limit, require_memory
 from concordant._table import row_index
 
 from .._outcomes.calibration import Strata
-from .._posterior.diagnosis import without_ties
 from .._posterior.draws import Draws, Run
 from .._posterior.effects import find_covariate
 from .._posterior.grids import cell_index
@@ -172,14 +171,13 @@ def _densities(
         # independent of the draws leaves the weighted distribution as it is.
         parts["noise"] = rng.uniform(-0.5, 0.5, len(draws))
     log_prior: dict[str, Any] = {name: ([], draws.by_chain(x)) for name, x in parts.items()}
-    loss = without_ties(-posterior.inverse_temperature * run.risk)
-    # A sum skips NaN, so the sensitivity checks see the loss. `az.loo` refuses two variables, and
-    # gives no number for either.
-    loss = np.dstack([loss, np.full(loss.shape, np.nan)])
-    likelihood = {
-        "tempered_loss": (["part"], loss),
-        "loo_does_not_apply": (["part"], loss + np.nan),
-    }
+    loss, nothing = -posterior.inverse_temperature * run.risk, np.full(run.risk.shape, np.nan)
+    # The loss moves in steps of one pair, which this noise fills.
+    noise = problem.target.pair_cost * rng.uniform(-0.5, 0.5, loss.shape)
+    # A sum skips NaN, so the sensitivity checks see the loss. `az.loo` refuses several variables,
+    # and gives no number for any one.
+    losses = {"tempered_loss": loss, "noise": noise, "loo_does_not_apply": nothing}
+    likelihood = {name: (["part"], np.dstack([x, nothing])) for name, x in losses.items()}
     return {"log_prior": _dataset(log_prior), "log_likelihood": _dataset(likelihood)}
 
 
