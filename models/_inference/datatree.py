@@ -166,17 +166,14 @@ def _densities(
         "model": log_model(problem, draws, run.levels),
         "direction": log_direction(problem.target.slab, draws),
     }
-    if not parts["direction"].any():
-        # ArviZ's smoothing of importance weights fails on a few distinct values. Noise that is
-        # independent of the draws leaves the weighted distribution as it is.
-        parts["noise"] = rng.uniform(-0.5, 0.5, len(draws))
+    # Many draws can have the same density, and ArviZ's smoothing of importance weights then fails.
+    # Noise that is independent of the draws leaves the weighted distribution as it is.
+    parts["noise"], noise = rng.uniform(-0.5, 0.5, (2, len(draws)))
     log_prior: dict[str, Any] = {name: ([], draws.by_chain(x)) for name, x in parts.items()}
     loss, nothing = -posterior.inverse_temperature * run.risk, np.full(run.risk.shape, np.nan)
-    # The loss moves in steps of one pair, which this noise fills.
-    noise = problem.target.pair_cost * rng.uniform(-0.5, 0.5, loss.shape)
     # A sum skips NaN, so the sensitivity checks see the loss. `az.loo` refuses several variables,
     # and gives no number for any one.
-    losses = {"tempered_loss": loss, "noise": noise, "loo_does_not_apply": nothing}
+    losses = {"tempered_loss": loss, "noise": draws.by_chain(noise), "loo_does_not_apply": nothing}
     likelihood = {name: (["part"], np.dstack([x, nothing])) for name, x in losses.items()}
     return {"log_prior": _dataset(log_prior), "log_likelihood": _dataset(likelihood)}
 
