@@ -65,7 +65,7 @@ class Chain(Position):
             # A pathway without support is soon dropped, but a true one is slow to form.
             weights = pathways @ adaptation.marginal.weight / np.maximum(pathways.sum(axis=1), 1)
             levels = self.enrichment.levels.copy()
-            levels[weights.argmax()] = self.enrichment.pathways.log_level_mass.size - 1
+            levels[weights.argmax()] = self.enrichment.pathways.start_level(int(weights.argmax()))
             self.enrichment.place(levels)
         return adaptation
 

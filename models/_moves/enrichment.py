@@ -17,6 +17,8 @@ from .state import MOST_CHANGED, Position, Target, discordance_limit, try_blocks
 
 # An update makes this many attempts to shift each enriched pathway.
 _SHIFTS = 40
+# With more members than this in the model, a shift must change too many at once.
+_FEW_MEMBERS = 40
 
 
 class Pathways(NamedTuple):
@@ -40,6 +42,13 @@ class Pathways(NamedTuple):
         with np.errstate(divide="ignore"):
             own = np.where(self.weight > 0, np.log(self.weight), np.inf)
         return own + self.log_base[levels[-1]] + np.log(2) * (levels[:-1] @ self.membership)
+
+    def start_level(self, g: int) -> int:
+        """Return the highest level of a pathway from which a chain comes down quickly."""
+        odds = self.weight[self.members[self.start[g] : self.start[g + 1]]]
+        odds = odds * np.exp(self.log_base[self.log_base_mass.argmax()])
+        odds = odds * 2.0 ** np.arange(1, self.log_level_mass.size)[:, None]
+        return int(np.sum((odds / (1 + odds)).sum(axis=1) <= _FEW_MEMBERS))
 
     def draw_levels(self, rng: np.random.Generator) -> np.ndarray:
         own, base = softmax(self.log_level_mass), softmax(self.log_base_mass)

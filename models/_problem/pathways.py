@@ -16,6 +16,8 @@ _BASES, _QUANTILES = 24, np.array([1e-3, 1 - 1e-8])
 # An enriched pathway multiplies its members' odds by 2^level. All levels are equally likely, up to
 # the one that gives about these odds, but at least up to the second number.
 _HIGHEST_ODDS, _LEAST_LEVELS = 4.0, 3
+# The members of a larger pathway pin its level, and a chain would never leave its first.
+_MOST_MEMBERS = 250
 
 
 def membership(
@@ -25,6 +27,12 @@ def membership(
     place = np.full(max(len(schema.names), columns.max() + 1), -1)
     place[columns[~forced]] = np.flatnonzero(~forced)
     own = [place[x][place[x] >= 0] for x in pathway_columns(prior, schema.names, schema.named)]
+    for name, x in zip(prior.pathways, own, strict=True):
+        if x.size > _MOST_MEMBERS:
+            raise ValueError(
+                f"The pathway {name!r} has {x.size} covariates, and GroupedPrior takes at most "
+                f"{_MOST_MEMBERS}: the sampler cannot change the rate of a larger one. Split it."
+            )
     members, start = np.concatenate(own), np.cumsum([0, *map(len, own)])
     return csr_array((np.ones(members.size), members, start), shape=(len(own), columns.size))
 

@@ -217,3 +217,9 @@ def test_overlapping_pathways_have_the_prior_inclusion_of_their_draws():
 def test_mistakes_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_pathway_that_is_too_large_to_mix_is_refused():
+    x = generator().normal(size=(30, 260))
+    with pytest.raises(ValueError, match="'all' has 251 covariates"):
+        GibbsRanker(prior=GroupedPrior({"all": range(251)})).fit(x, x[:, 0] > 0)
