@@ -54,6 +54,9 @@ def rebuilt_problem(posterior: Posterior, prior: Any, sample: Sample, choices: C
         widths.get(name) == width
         for name, width in zip(posterior.names, np.diff(basis.start), strict=True)
     )
+    if same and problem.pathways and posterior.prior:
+        saved = posterior.prior.probability[problem.basis.columns]
+        same = np.allclose(problem.pathways.inclusion, saved)
     if same and repr(problem.prior) == repr(prior):
         some, target = posterior.draws.spread(_CHECKED_DRAWS), problem.target
         points = _in_problem(posterior, problem).take(some).points()

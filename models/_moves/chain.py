@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 
 from .adaptation import Adaptation, Work
-from .enrichment import Enrichment, Pathways
+from .enrichment import Enrichment
+from .hierarchy import Pathways
 from .slices import move_coefficients
 from .state import Position, Target
 
-# A pathway's level and its members can only change together in small steps. So they take this many
-# turns in a draw, each with this share of the usual moves.
-_TURNS, _TURN_EFFORT = 4, 0.25
 # The likeliest pathway is kept enriched for this share of the warm-up.
 _HELD = 0.2
 
@@ -47,35 +45,33 @@ class Chain(Position):
         Returns the `STATISTICS`: a row for each move, with the numbers tried and accepted.
         """
         adaptation = self.adaptation = self.adaptation or self._start(tune)
-        if not self.enrichment:
-            return self._move(adaptation, self.effort, tune)
-        counts: Any = 0
-        for turn in range(_TURNS):
-            counts += self._move(adaptation, _TURN_EFFORT * self.effort, 0 if turn else tune)
-            if adaptation.iteration >= _HELD * tune:
-                self.enrichment.update(self, adaptation.proposals, self.rng)
+        if tune:
+            counts = adaptation.warm_up(self, self.effort, tune, self.rng)
+        else:
+            counts = adaptation.move(self, self._planned(adaptation), self.rng)
+        if self.enrichment and adaptation.iteration >= _HELD * tune:
+            attempts = self._planned(adaptation).jumps
+            self.enrichment.update(self, adaptation.proposals, attempts, self.rng)
         return counts
 
     def _start(self, tune: int) -> Adaptation:
         if not self.enrichment:
             return Adaptation.start(self.target)
-        pathways = self.enrichment.pathways.membership
+        pathways = self.enrichment.membership
         adaptation = Adaptation.start(self.target, pathways)
         if tune:
             # A pathway without support is soon dropped, but a true one is slow to form.
             weights = pathways @ adaptation.marginal.weight / np.maximum(pathways.sum(axis=1), 1)
             levels = self.enrichment.levels.copy()
-            levels[weights.argmax()] = self.enrichment.pathways.start_level(int(weights.argmax()))
+            levels[weights.argmax()] = self.enrichment.pathways.log_level_mass.size - 1
             self.enrichment.place(levels)
         return adaptation
 
-    def _move(self, adaptation: Adaptation, effort: float, tune: int) -> np.ndarray:
-        if tune:
-            return adaptation.warm_up(self, effort, tune, self.rng)
-        key = adaptation, adaptation.iteration, effort
+    def _planned(self, adaptation: Adaptation) -> Work:
+        key = adaptation, adaptation.iteration, self.effort
         if self._work is None or self._work[0] != key:
-            self._work = key, adaptation.work(self.target, effort)
-        return adaptation.move(self, self._work[1], self.rng)
+            self._work = key, adaptation.work(self.target, self.effort)
+        return self._work[1]
 
     def coefficient_step(self) -> tuple[int, float, float]:
         """Move within the model, and return what `move_coefficients` does."""

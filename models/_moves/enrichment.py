@@ -1,85 +1,36 @@
 """Updates of a prior that learns which pathways are enriched.
 
-Given a base level and a level for each pathway, covariates enter independently. A covariate's odds
-are its weight, times the base odds, times 2^level for each pathway that holds it.
+A pathway's level and its number of included members pin each other, so Gibbs updates alone would
+move both slowly. The levels of disjoint pathways are therefore summed out during a run of births
+and deaths, and drawn afresh after it: a partially collapsed Gibbs sampler.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.special import expit, softmax
 
 from .._support.compile import Box, boxed, helper, kernel
+from .hierarchy import Pathways
 from .jumps import Proposals, propose_independent
-from .state import MOST_CHANGED, Position, Target, discordance_limit, try_blocks
-
-# An update makes this many attempts to shift each enriched pathway.
-_SHIFTS = 40
-# With more members than this in the model, a shift must change too many at once.
-_FEW_MEMBERS = 40
+from .state import MOST_CHANGED, Position, State, Target, discordance_limit, try_blocks
+from .variates import draw_index
 
 
-class Pathways(NamedTuple):
-    """The prior, on the covariates that are not forced in."""
+class _Collapsed(NamedTuple):
+    """Disjoint pathways whose levels are summed out."""
 
-    start: np.ndarray  # pathway g holds members[start[g]:start[g + 1]]
-    members: np.ndarray
-    weight: np.ndarray  # by covariate; zero if it is forced
-    log_base: np.ndarray  # the log of the base odds, at each base level
-    log_base_mass: np.ndarray
-    log_level_mass: np.ndarray  # of a pathway; at level 0 it is not enriched
-
-    @property
-    def membership(self) -> csr_array:
-        """Indicators, a row a pathway and a column a covariate."""
-        shape = self.start.size - 1, self.weight.size
-        return csr_array((np.ones(self.members.size), self.members, self.start), shape=shape)
-
-    def log_odds(self, levels: np.ndarray) -> np.ndarray:
-        """Return each covariate's, given the pathways' levels and last the base level."""
-        with np.errstate(divide="ignore"):
-            own = np.where(self.weight > 0, np.log(self.weight), np.inf)
-        return own + self.log_base[levels[-1]] + np.log(2) * (levels[:-1] @ self.membership)
-
-    def start_level(self, g: int) -> int:
-        """Return the highest level of a pathway from which a chain comes down quickly."""
-        odds = self.weight[self.members[self.start[g] : self.start[g + 1]]]
-        odds = odds * np.exp(self.log_base[self.log_base_mass.argmax()])
-        odds = odds * 2.0 ** np.arange(1, self.log_level_mass.size)[:, None]
-        return int(np.sum((odds / (1 + odds)).sum(axis=1) <= _FEW_MEMBERS))
-
-    def draw_levels(self, rng: np.random.Generator) -> np.ndarray:
-        own, base = softmax(self.log_level_mass), softmax(self.log_base_mass)
-        return np.r_[
-            rng.choice(own.size, self.start.size - 1, p=own), rng.choice(base.size, p=base)
-        ]
-
-    @property
-    def inclusion(self) -> np.ndarray:
-        """Each covariate's prior probability of being included."""
-        inclusion, counts = (
-            np.ones(self.weight.size),
-            np.bincount(self.members, None, self.weight.size),
-        )
-        mass = np.ones(1)  # of the sum of the levels of `count` pathways
-        for count in range(counts.max() + 1):
-            own = np.flatnonzero((counts == count) & (self.weight > 0))
-            weights, which = np.unique(self.weight[own], return_inverse=True)
-            total = np.zeros(weights.size)
-            for level in np.flatnonzero(mass > 1e-12):
-                odds = np.log(weights[:, None]) + self.log_base + level * np.log(2)
-                total += mass[level] * expit(odds) @ softmax(self.log_base_mass)
-            inclusion[own], mass = total[which], np.convolve(mass, softmax(self.log_level_mass))
-        return inclusion
+    owner: np.ndarray  # by covariate: the one of these pathways that holds it, or -1
+    count: np.ndarray  # by pathway: its included members, or -1 if it is not one of these
+    log_mass: np.ndarray  # by pathway and level: the log prior of the level and of no member
+    log_count: np.ndarray  # a cache for `_log_count`; NaN until it is needed
 
 
 class Enrichment:
     """One chain's levels, and the prior on models that they give."""
 
     def __init__(self, pathways: Pathways) -> None:
-        self.pathways, self.membership = pathways, pathways.membership.T
+        self.pathways, self.membership = pathways, pathways.membership
         self.levels = np.zeros(pathways.start.size, np.int64)
         self.odds, self.log_weight = np.empty((2, pathways.weight.size))
         self.place(np.r_[self.levels[:-1], pathways.log_base_mass.argmax()])
@@ -96,18 +47,28 @@ class Enrichment:
             or levels[-1] >= prior.log_base.size
         ):
             raise ValueError("The levels of the pathways have zero prior probability.")
-        self.levels[:], self.odds[:] = levels, prior.weight * 2 ** (self.membership @ levels[:-1])
-        self._write()
+        self.levels[:] = levels
+        self.odds[:] = prior.weight * np.exp((levels[:-1] * prior.step) @ self.membership)
+        log_odds = np.log(self.odds + (self.odds == 0)) + prior.log_base[levels[-1]]
+        self.log_weight[:] = log_odds * (self.odds > 0)
 
-    def update(self, position: Position, proposals: Proposals, rng: np.random.Generator) -> None:
-        arrays, generator = (self.levels, self.odds), boxed(rng)
-        _shift_levels(position.boxed(), proposals, self.pathways, *arrays, _SHIFTS, generator)
-        _draw_levels(self.pathways, position.included, *arrays, generator)
-        self._write()
-
-    def _write(self) -> None:
-        odds = self.odds * math.exp(self.pathways.log_base[self.levels[-1]])
-        np.log(odds + (odds == 0), out=self.log_weight)
+    def update(
+        self, position: Position, proposals: Proposals, attempts: int, rng: np.random.Generator
+    ) -> None:
+        """Draw every level, with so many attempts at a birth or a death."""
+        prior, n_pathways, generator = self.pathways, self.levels.size - 1, boxed(rng)
+        # Where pathways overlap, the one with the likelier members is more often collapsed.
+        weight = self.membership @ np.exp(proposals.log_birth)
+        order = np.argsort(-weight / rng.standard_exponential(n_pathways))
+        collapsed = _Collapsed(
+            owner=np.full(self.odds.size, -1),
+            count=np.full(n_pathways, -1),
+            log_mass=np.empty((n_pathways, prior.log_level_mass.size)),
+            log_count=np.full(prior.members.size + n_pathways, np.nan),
+        )
+        arrays = self.levels, self.odds, collapsed
+        _update(position.boxed(), proposals, prior, *arrays, order, attempts, generator)
+        self.place(self.levels)
 
 
 @helper
@@ -121,81 +82,134 @@ def _log_product(odds: np.ndarray, factor: float) -> float:
     return total + math.log(product)
 
 
-@helper
-def _pick(log_mass: np.ndarray, rng: np.random.Generator) -> int:
+@helper(inline=False)
+def _pick(log_mass: np.ndarray, slope: float, rng: np.random.Generator) -> int:
+    """Draw k with the log probability log_mass[k] + slope * k, by the Gumbel-max trick."""
     best, highest = 0, -np.inf
     for k in range(log_mass.size):
-        # The Gumbel-max trick.
-        own = log_mass[k] - math.log(rng.standard_exponential())
+        own = log_mass[k] + slope * k - math.log(rng.standard_exponential())
         if own > highest:
             best, highest = k, own
     return best
 
 
-@kernel
-def _draw_levels(
-    prior: Pathways, included: np.ndarray, levels: np.ndarray, odds: np.ndarray, generator: Box
-) -> None:
-    """Draw the base level, then each pathway's. `odds` are the covariates' at base odds of one."""
-    rng, size = generator.value, 0
-    for j in range(included.size):
-        size += included[j] * (odds[j] > 0)
-    log_mass, own = np.empty(prior.log_base.size), np.empty(odds.size)
-    for k, log_base in enumerate(prior.log_base):
-        log_mass[k] = prior.log_base_mass[k] + size * log_base
-        log_mass[k] -= _log_product(odds, math.exp(log_base))
-    levels[-1] = _pick(log_mass, rng)
-    base, log_mass = math.exp(prior.log_base[levels[-1]]), np.empty(prior.log_level_mass.size)
-    for g in range(levels.size - 1):
-        members, count, old = prior.members[prior.start[g] : prior.start[g + 1]], 0, levels[g]
-        for i in range(members.size):
-            own[i] = math.ldexp(odds[members[i]], -old) if old else odds[members[i]]
-            count += included[members[i]]
+@helper(inline=False)
+def _set_level(prior: Pathways, levels: np.ndarray, odds: np.ndarray, g: int, level: int) -> None:
+    if level != levels[g]:
+        factor, levels[g] = math.exp((level - levels[g]) * prior.step[g]), level
+        for j in prior.members[prior.start[g] : prior.start[g + 1]]:
+            odds[j] *= factor
+
+
+@helper(inline=False)
+def _log_count(prior: Pathways, collapsed: _Collapsed, g: int, count: int) -> float:
+    """Return the log prior of any `count` members of a pathway, over their odds at level zero."""
+    place, slope = prior.start[g] + g + count, count * prior.step[g]
+    if math.isnan(collapsed.log_count[place]):
+        log_mass, highest, total = collapsed.log_mass[g], -np.inf, 0.0
         for k in range(log_mass.size):
-            log_mass[k] = prior.log_level_mass[k] + count * k * math.log(2)
-            log_mass[k] -= _log_product(own[: members.size], base * (1 << k))
-        levels[g] = _pick(log_mass, rng)
-        for i in range(members.size):
-            odds[members[i]] = own[i] * (1 << levels[g])
+            highest = max(highest, log_mass[k] + slope * k)
+        for k in range(log_mass.size):
+            total += math.exp(log_mass[k] + slope * k - highest)
+        collapsed.log_count[place] = highest + math.log(total)
+    return collapsed.log_count[place]
+
+
+@helper(inline=False)
+def _choose_members(
+    state: State, prior: Pathways, collapsed: _Collapsed, rng: np.random.Generator
+) -> tuple[int, int, int, float]:
+    """Pick the pathway of an included covariate, and some of its members to come or to go.
+
+    The usual births seldom reach a pathway that the warm-up did not favour, and so its members
+    would seldom be let go. Returns the pathway, how many members leave, how many change, and
+    the log ratio of the probabilities of picking the reverse move and this one.
+    """
+    size, is_birth = state.size[0], rng.random() < 0.5
+    batch = 1 + int(MOST_CHANGED * rng.random() ** 2)
+    g = collapsed.owner[state.active[draw_index(rng, size)]] if size else -1
+    if g < 0:
+        return g, 0, 0, 0.0
+    members = prior.members[prior.start[g] : prior.start[g + 1]]
+    # The smaller model's count, and the ratio for the birth that leaves that model.
+    count, size = collapsed.count[g] - batch * (1 - is_birth), size - batch * (1 - is_birth)
+    if not 0 < count <= members.size - batch:
+        return g, 0, 0, 0.0
+    ratio, picked = (count + batch) / (size + batch) * size / count, 0
+    among = members if is_birth else state.active[: state.size[0]]
+    while picked < batch:
+        j = state.changed[picked] = among[draw_index(rng, among.size)]
+        fits = collapsed.owner[j] == g and state.included[j] != is_birth
+        for earlier in state.changed[:picked]:
+            fits &= earlier != j
+        if fits:
+            ratio *= (members.size - count - picked) / (count + batch - picked)
+            picked += 1
+    return (g, 0, batch, math.log(ratio)) if is_birth else (g, batch, batch, -math.log(ratio))
 
 
 @kernel
-def _shift_levels(
+def _update(
     position: Box,
     proposals: Proposals,
     prior: Pathways,
     levels: np.ndarray,
     odds: np.ndarray,
+    collapsed: _Collapsed,
+    order: np.ndarray,
     attempts: int,
     generator: Box,
 ) -> None:
-    """Move enriched pathways up or down a level, with as many members as their new odds need.
-
-    Members come or go so that their prior is kept, and so it cancels from the acceptance ratio.
-    """
-    (target, state), rng = position.value, generator.value
+    """`odds` are the covariates' at base odds of one. `order` must not depend on the state."""
+    (target, state), rng, size = position.value, generator.value, 0
+    for j in range(odds.size):
+        size += state.included[j] * (odds[j] > 0)
+    log_mass, own = np.empty(prior.log_base.size), np.empty(odds.size)
+    for k, log_base in enumerate(prior.log_base):
+        log_mass[k] = prior.log_base_mass[k] + size * log_base
+        log_mass[k] -= _log_product(odds, math.exp(log_base))
+    levels[-1] = _pick(log_mass, 0.0, rng)
     base = math.exp(prior.log_base[levels[-1]])
-    for g in range(levels.size - 1):
-        members = prior.members[prior.start[g] : prior.start[g + 1]]
-        for _ in range(attempts if levels[g] else 0):
-            up, changes = rng.random() < 0.5, np.int64(0)
-            level, factor = levels[g] + 2 * up - 1, 2.0 if up else 0.5
-            if not 0 < level < prior.log_level_mass.size:
+
+    for g in order:
+        members, free = prior.members[prior.start[g] : prior.start[g + 1]], True
+        for j in members:
+            free &= collapsed.owner[j] < 0
+        collapsed.count[g] = 0 if free else -1
+        for j in members[: members.size * free]:
+            collapsed.owner[j] = g
+    # The other pathways get their Gibbs updates first, since those need every level.
+    for collapse in (False, True):
+        for g in order:
+            if collapse != (collapsed.count[g] >= 0):
                 continue
-            for j in members:
-                low = base * odds[j] * min(factor, 1.0)
-                chance = low / (1 + 2 * low) if up else 1 / (2 + 2 * low)
-                if state.included[j] != up and rng.random() < chance:
-                    state.changed[min(changes, MOST_CHANGED - 1)] = j
-                    changes += 1
-            if changes > MOST_CHANGED:
-                continue
-            leaving = changes * (1 - up)
-            log_ratio = prior.log_level_mass[level] - prior.log_level_mass[levels[g]]
-            log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
-            limit = discordance_limit(target, state, log_ratio, rng)
-            stays = limit >= state.discordant[0]
-            if try_blocks(target, state, leaving, changes, limit) if changes else stays:
-                levels[g] = level
-                for j in members:
-                    odds[j] *= factor
+            members, count = prior.members[prior.start[g] : prior.start[g + 1]], 0
+            _set_level(prior, levels, odds, g, np.int64(0))
+            for i, j in enumerate(members):
+                own[i], count = base * odds[j], count + state.included[j]
+            for k, log_level in enumerate(prior.log_level_mass):
+                factor = math.exp(k * prior.step[g])
+                collapsed.log_mass[g, k] = log_level - _log_product(own[: members.size], factor)
+            if collapse:
+                collapsed.count[g] = count
+            else:
+                level = _pick(collapsed.log_mass[g], count * prior.step[g], rng)
+                _set_level(prior, levels, odds, g, level)
+
+    for _ in range(attempts):
+        g, leaving, changes, log_ratio = _choose_members(state, prior, collapsed, rng)
+        if not changes:
+            continue
+        count, sign = collapsed.count[g], -1 if leaving else 1
+        for j in state.changed[:changes]:
+            log_ratio += sign * math.log(base * odds[j])
+        log_ratio += _log_count(prior, collapsed, g, count + sign * changes)
+        log_ratio -= _log_count(prior, collapsed, g, count)
+        log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
+        limit = discordance_limit(target, state, log_ratio, rng)
+        if limit >= 0 and try_blocks(target, state, leaving, changes, limit):
+            collapsed.count[g] += sign * changes
+
+    for g in order:
+        if collapsed.count[g] >= 0:
+            levels[g] = _pick(collapsed.log_mass[g], collapsed.count[g] * prior.step[g], rng)

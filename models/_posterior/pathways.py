@@ -9,6 +9,10 @@ from .credible_sets import raises_odds
 from .inclusion import Inclusion, Records
 from .posterior import Posterior
 
+# On few rows, held-out scores often miss a signal of many weak effects. A pathway with this
+# probability is found without them.
+_DECISIVE = 0.95
+
 
 def pathway_table(posterior: Posterior, prior: Prior) -> pd.DataFrame:
     levels, schema, before = posterior.run.levels, posterior.schema, posterior.prior
@@ -26,9 +30,9 @@ def pathway_table(posterior: Posterior, prior: Prior) -> pd.DataFrame:
     enriched = levels[..., :-1].reshape(-1, len(members)) > 0
     records = Records(enriched.sum(axis=1), enriched.nonzero()[1])
     probability, error, _ = Inclusion.estimate(len(members), len(levels), records)
-    clear = posterior.signal is None or (
-        posterior.signal.clear and not posterior.signal.only_forced
-    )
-    found = (probability > 0.5) & raises_odds(np.array(prior.enriched), probability) & clear
+    found = raises_odds(np.array(prior.enriched), probability)
+    if signal := posterior.signal:
+        found &= signal.measured and not signal.only_forced
+    found &= probability > (_DECISIVE if signal and not signal.clear else 0.5)
     table = table.assign(enriched=probability, prior=prior.enriched, mcse=error, found=found)
     return table.rename_axis("pathway").sort_values("enriched", ascending=False, kind="stable")

@@ -45,10 +45,12 @@ class Prior(ABC):
     slab_df: float | None = None
     forced_scale: float | None = None
 
-    # Whether a fit fills in the parameters that are None.
+    # Whether a fit fills in the parameters that are None, among them `expected_size`.
     _automatic: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        if self._automatic and (size := vars(self)["expected_size"]) is not None:
+            check_number("expected_size", size)
         if self.forced_scale is not None:
             check_number("forced_scale", self.forced_scale, below=1e6)
         if self.slab_df is not None:
@@ -177,11 +179,6 @@ class AutoPrior(Prior):
 
     _automatic = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.expected_size is not None:
-            check_number("expected_size", self.expected_size)
-
     def log_size_mass(self, d: int) -> np.ndarray:
         raise TypeError("An AutoPrior has no law of its own; a fit's prior_ has.")
 
@@ -190,9 +187,9 @@ class AutoPrior(Prior):
 class GroupedPrior(Prior):
     """Learn an inclusion rate for each pathway, or any other named set of columns.
 
-    All covariates share a base rate. A pathway may be enriched, which multiplies its members' odds
-    by a power of two. Beforehand, it is as likely as not that any pathway is. A fitted ranker's
-    `pathways` method reports on each.
+    All covariates share a base rate. A pathway may be enriched, which multiplies its members' odds.
+    Beforehand, it is as likely as not that any pathway is. A fitted ranker's `pathways` method
+    reports on each.
 
     Parameters
     ----------
@@ -219,8 +216,6 @@ class GroupedPrior(Prior):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.expected_size is not None:
-            check_number("expected_size", self.expected_size)
         if not isinstance(self.pathways, Mapping | pd.Series) or not len(self.pathways):
             raise ValueError(
                 f"pathways must be a dict from names to lists of columns; got {self.pathways!r}."
@@ -272,8 +267,6 @@ class Horseshoe(Dense):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.expected_size is not None:
-            check_number("expected_size", self.expected_size)
         given = self.weights, self.slab_df, self.forced_scale
         if len(self.forced) or any(x is not None for x in given):
             raise ValueError(

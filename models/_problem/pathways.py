@@ -2,22 +2,23 @@
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import gammaincinv, log_softmax
+from scipy.special import expit, gammaincinv, log_softmax
 
 from concordant._table import Schema
 
-from .._moves.enrichment import Pathways
+from .._moves.hierarchy import STEP_UNIT, Pathways
 from .._priors.classes import GroupedPrior
 from .._priors.law import ModelLaw, pathway_columns
 
 # The base odds have a gamma prior, whose shape is the expected size, on this many values between
 # these two of its quantiles.
 _BASES, _QUANTILES = 24, np.array([1e-3, 1 - 1e-8])
-# An enriched pathway multiplies its members' odds by 2^level. All levels are equally likely, up to
-# the one that gives about these odds, but at least up to the second number.
+# All levels of an enriched pathway are equally likely. There are as many as the doublings from the
+# base odds to the first number, but at least the second.
 _HIGHEST_ODDS, _LEAST_LEVELS = 4.0, 3
-# The members of a larger pathway pin its level, and a chain would never leave its first.
-_MOST_MEMBERS = 250
+# A level doubles the odds, unless that could move the number of a pathway's included members by
+# more than so many standard deviations. A chain could not cross so wide a gap.
+_WIDEST_GAP = 2.5
 
 
 def membership(
@@ -27,14 +28,17 @@ def membership(
     place = np.full(max(len(schema.names), columns.max() + 1), -1)
     place[columns[~forced]] = np.flatnonzero(~forced)
     own = [place[x][place[x] >= 0] for x in pathway_columns(prior, schema.names, schema.named)]
-    for name, x in zip(prior.pathways, own, strict=True):
-        if x.size > _MOST_MEMBERS:
-            raise ValueError(
-                f"The pathway {name!r} has {x.size} covariates, and GroupedPrior takes at most "
-                f"{_MOST_MEMBERS}: the sampler cannot change the rate of a larger one. Split it."
-            )
     members, start = np.concatenate(own), np.cumsum([0, *map(len, own)])
     return csr_array((np.ones(members.size), members, start), shape=(len(own), columns.size))
+
+
+def _steps(members: csr_array, odds: np.ndarray, top: int) -> np.ndarray:
+    """Return what a level adds to each pathway's log odds, given the covariates' base `odds`."""
+    size, steps = members.sum(axis=1)[:, None], np.arange(STEP_UNIT, np.log(2.01), STEP_UNIT)
+    mean = (members @ odds)[:, None] / np.maximum(size, 1)
+    rate = expit(np.minimum(np.log(mean + 1e-300) + top * steps, 0))
+    gap = steps * np.sqrt(size * rate * (1 - rate))
+    return STEP_UNIT * np.maximum(np.sum(gap <= _WIDEST_GAP, axis=1), 1)
 
 
 def pathway_prior(prior: GroupedPrior, members: csr_array, law: ModelLaw) -> Pathways:
@@ -49,6 +53,7 @@ def pathway_prior(prior: GroupedPrior, members: csr_array, law: ModelLaw) -> Pat
     return Pathways(
         start=members.indptr.astype(np.intp),
         members=members.indices.astype(np.intp),
+        step=_steps(members, odds * weight, top),
         weight=weight,
         log_base=np.log(odds * bases),
         log_base_mass=log_softmax(shape * (np.log(bases) - bases)),

@@ -23,7 +23,7 @@ from .._design.monotone import constrain
 from .._design.pairs import Additive
 from .._design.score import Design
 from .._moves.chain import Chain
-from .._moves.enrichment import Pathways
+from .._moves.hierarchy import Pathways
 from .._moves.prior_draws import draw_blocks, draw_model
 from .._moves.slab import Slab
 from .._moves.state import Target

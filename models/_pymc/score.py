@@ -16,7 +16,7 @@ from concordant._table import Schema
 
 from .._design.dictionaries import DictionaryLike
 from .._design.score import dense_terms
-from .._moves.enrichment import Pathways
+from .._moves.hierarchy import Pathways
 from .._outcomes.reading import infer_family
 from .._priors.classes import AutoPrior, GroupedPrior, Prior
 from .._priors.law import find_columns
@@ -163,9 +163,9 @@ def _add_levels(prefix: str, pathways: Pathways) -> tuple[list[TensorVariable], 
     own = pm.Categorical(f"{prefix}enrichment", mass, dims="pathway")
     base = pm.Categorical(f"{prefix}base_level", as_input(softmax(pathways.log_base_mass)))
     owner = np.repeat(np.arange(pathways.start.size - 1), np.diff(pathways.start))
-    weight = as_input(pathways.weight)
-    total = pt.zeros_like(weight)[as_input(pathways.members)].inc(own[as_input(owner)])
-    odds = weight * pt.exp(as_input(pathways.log_base)[base] + np.log(2) * total)
+    weight, gain = as_input(pathways.weight), own * as_input(pathways.step)
+    total = pt.zeros_like(weight)[as_input(pathways.members)].inc(gain[as_input(owner)])
+    odds = weight * pt.exp(as_input(pathways.log_base)[base] + total)
     return [own, base], odds / (1 + odds)
 
 

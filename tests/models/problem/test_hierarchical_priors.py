@@ -219,7 +219,28 @@ def test_mistakes_are_named(call, message):
         call()
 
 
-def test_a_pathway_that_is_too_large_to_mix_is_refused():
-    x = generator().normal(size=(30, 260))
-    with pytest.raises(ValueError, match="'all' has 251 covariates"):
-        GibbsRanker(prior=GroupedPrior({"all": range(251)})).fit(x, x[:, 0] > 0)
+def large_blocks(inverse_temperature):
+    x = generator().normal(size=(20, 700))
+    blocks = {"large": range(500), "small": range(500, 530), "across": range(480, 600)}
+    prior = GroupedPrior(blocks, 8, weights={0: 30.0}, forced=[1])
+    return problem_of(x, x[:, 0] > np.median(x[:, 0]), "linear", prior, inverse_temperature)
+
+
+def test_large_blocks_have_the_prior_inclusion_of_their_draws():
+    pathways, rng = large_blocks(1.0).pathways, generator(1)
+    assert pathways.step[0] < pathways.step[2] < pathways.step[1] == pytest.approx(np.log(2))
+    some = [0, 1, 2, 490, 510, 550, 650]
+    rates = [expit(pathways.log_odds(pathways.draw_levels(rng))[some]) for _ in range(10_000)]
+    assert_agree(chain_mean(np.array(rates)), pathways.inclusion[some], within=0.02)
+
+
+@quick_and_full
+def test_a_chain_on_large_blocks_visits_every_level_as_the_prior_does(effort):
+    problem = large_blocks(0.0)
+    chain, found = problem.chain(generator(2)), []
+    chain.warm_up(100)
+    for _ in range(effort.draws(12_000)):
+        chain.draw()
+        found.append([*(chain.enrichment.levels[:3] > 0), chain.included.sum() / 50])
+    truth = np.r_[[problem.prior.enriched] * 3, problem.pathways.inclusion.sum() / 50]
+    assert_agree(chain_mean(np.array(found)), truth, within=0.08 * effort.slack)
