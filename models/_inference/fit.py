@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._design.score import additive_score
+from .._posterior.dependence import dependence
 from .._posterior.diagnosis import Signal
 from .._posterior.draws import Run
 from .._posterior.posterior import Posterior, PriorInclusion
@@ -54,11 +55,12 @@ def fit_posterior(sample: Sample, settings: Settings, calibrate: bool = True) ->
     return Fit(problem, calibrated(posterior, problem, held) if calibrate else posterior)
 
 
-def as_posterior(problem: Problem, run: Run) -> Posterior:
-    """Keep what the draws need of the problem."""
+def as_posterior(problem: Problem, run: Run, rate: np.ndarray | None = None) -> Posterior:
+    """Keep what the draws need of the problem. `rate` is a user's own prior inclusion."""
     draws, kept = run.draws.scaled(problem.scales).compact()
     inclusion = np.zeros(len(problem.schema.names) + len(problem.pairs))
-    inclusion[problem.basis.columns] = (problem.pathways or problem.law).inclusion
+    before = (problem.pathways or problem.law).inclusion if rate is None else rate
+    inclusion[problem.basis.columns] = np.where(problem.law.forced, 1, before)
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
     learned = None
     if problem.pathways and run.levels is not None:
@@ -83,6 +85,8 @@ def calibrated[P: Posterior](posterior: P, problem: Problem, held: HeldOut | Non
     """Calibrate a posterior's score on held-out scores of the problem's rows, if there are any."""
     family, response, design = problem.family, problem.response, problem.design
     score = training_scores(posterior, problem)
+    together = dependence(posterior, design.codes, problem.basis.columns)
+    posterior = replace(posterior, dependence=together)
     if held is None:
         family = family.calibrated(score, response, 0.0)
         return replace(posterior, family=family, signal=Signal(np.nan, 0.0))

@@ -54,7 +54,6 @@ class Bands:
         (score_var, both), (_, total_var) = np.cov(score, total, ddof=0, aweights=weight)
         slope = both / total_var if np.ptp(total) else 0.0
         self.kept = float(slope * both / (score_var or 1.0))  # the share of the score's variance
-        self.lost = float(score_var * (1 - self.kept))
         self._members = []
         for knot, k in zip(self.knots, np.pad(np.arange(mass.size), ends, "edge"), strict=True):
             own = band == k

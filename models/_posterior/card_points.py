@@ -15,14 +15,14 @@ from .._outcomes.family import OutcomeFamily
 from .._support.checks import check_count, check_number
 from .card_bins import Term, bin_effect
 from .card_calibration import Bands
-from .card_rows import given_rows, score_variance, simulated_rows
+from .card_rows import Rows, given_rows, simulated_rows
 from .posterior import Posterior
 
 # Totals stay whole numbers in a spreadsheet far beyond this.
 _MOST_POINTS = 1e9
 # Bins are coarse if they keep less than this share of the score's variance, and what they lose has
-# this standard deviation in the log odds. Effects are dependent if that changes the variance of
-# their sum by this factor.
+# this standard deviation in the log odds. Unknown correlations matter if they change the variance
+# of the score by this factor.
 _COARSE, _BLUR, _DEPENDENT = 0.9, 0.4, 1.5
 _NEEDS_ROWS = (
     "These bins are coarse and the covariates are correlated, so the card's predictions can be "
@@ -70,12 +70,12 @@ def bin_score(posterior: Posterior, bins: int, scale: Scale, X: Any, sample_weig
     order = np.argsort(-posterior.mean_sizes, kind="stable").tolist()
     terms = [bin_effect(posterior, j, bins) for j in order]
     if X is None:
-        rows = simulated_rows(posterior, terms)
+        rows = simulated_rows(posterior, terms, order)
     else:
         rows = given_rows(posterior, terms, X, sample_weight)
     effects = [term.effect for term in terms]
     slope = (unrounded := Bands(rows, effects)).slope(exact.fitted.pooled)
-    if X is None and _needs_rows(posterior, unrounded, slope):
+    if _needs_rows(exact, rows, unrounded):
         warnings.warn(_NEEDS_ROWS, UserWarning, stacklevel=3)
     points = [np.round(x * slope * scale.to_double / np.log(2)).astype(np.int64) for x in effects]
     family, baseline = (bands := Bands(rows, points)).family(exact), int(scale.base_points)
@@ -100,12 +100,11 @@ def bin_score(posterior: Posterior, bins: int, scale: Scale, X: Any, sample_weig
     )
 
 
-def _needs_rows(posterior: Posterior, bands: Bands, slope: float) -> bool:
-    """Whether the calibration depends on correlations of the effects, which are not known."""
-    apart, together = float(np.sum(posterior.mean_sizes**2)), score_variance(posterior)
-    dependent = max(apart, together) > _DEPENDENT * min(apart, together)
-    coarse = bands.kept < _COARSE and slope**2 * bands.lost > _BLUR**2
-    return len(posterior.basis) > 1 and dependent and coarse
+def _needs_rows(exact: OutcomeFamily, rows: Rows, bands: Bands) -> bool:
+    """Whether the calibration depends on correlations of the effects that are not known."""
+    lost = exact.fitted.pooled.curve(rows.score).var() * (1 - bands.kept)
+    coarse = bands.kept < _COARSE and lost > _BLUR**2
+    return coarse and not 1 / _DEPENDENT < rows.unexplained < _DEPENDENT
 
 
 def _total_at(log_odds: Curve, wanted: float, to_double: float) -> float:

@@ -37,7 +37,7 @@ def largest(costs: Iterable[np.ndarray], names: Sequence[str], top: int) -> pd.D
         places.append(np.argsort(-block, axis=1, kind="stable")[:, :top].copy())
         sizes.append(np.take_along_axis(block, places[-1], axis=1).clip(0))
     cost = np.vstack(sizes)
-    reason = np.array([*names, None], dtype=object)[np.where(cost > 0, np.vstack(places), -1)]
+    reason = np.array([*names, np.nan], dtype=object)[np.where(cost > 0, np.vstack(places), -1)]
     table: dict[str, np.ndarray] = {}
     for k in range(top):
         table |= {f"reason_{k + 1}": reason[:, k], f"cost_{k + 1}": cost[:, k]}

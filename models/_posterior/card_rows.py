@@ -23,6 +23,8 @@ class Rows(NamedTuple):
     weight: np.ndarray
     # Each row's sum, given a value for each bin of each term.
     total: Callable[[Sequence[np.ndarray]], np.ndarray]
+    # For simulated rows, the score's variance over what the known correlations would give.
+    unexplained: float = 1.0
 
 
 def given_rows(posterior: Posterior, terms: Sequence[Term], X: Any, sample_weight: Any) -> Rows:
@@ -45,16 +47,19 @@ def given_rows(posterior: Posterior, terms: Sequence[Term], X: Any, sample_weigh
     return Rows(posterior.score(posterior.with_cells(values)), weight, total)
 
 
-def simulated_rows(posterior: Posterior, terms: Sequence[Term]) -> Rows:
+def simulated_rows(posterior: Posterior, terms: Sequence[Term], covariates: Sequence[int]) -> Rows:
     """Draw rows in which each effect has its training distribution, and the score its variance.
 
-    That is all that a posterior knows of the training rows. The effects are joined by a Gaussian
-    copula: independent normal variables, stretched or squeezed along the direction of the score.
+    The effects are joined by a Gaussian copula. The strongest have their training correlations, and
+    then all are stretched or squeezed along the direction of the score.
     """
     n = int(np.clip(_CELLS // max(len(terms), 1), *_ROWS))
     # The seed is fixed, so that one fit always gives one card.
     rng, grid = np.random.default_rng(0), ndtri((np.arange(n) + 0.5) / n)
     noise = rng.permuted(np.tile(grid, (len(terms), 1)), axis=1)
+    known = np.argsort(covariates)[posterior.dependence.covariates]
+    variances, axes = np.linalg.eigh(posterior.dependence.correlation)
+    noise[known] = (axes * np.sqrt(variances.clip(0))) @ axes.T @ noise[known]
     effects, shares = [x.fine.effect for x in terms], [x.fine.share for x in terms]
     sizes = np.sqrt([np.sum(w * f**2) for w, f in zip(shares, effects, strict=True)])
     loadings = sizes / (np.linalg.norm(sizes) or 1.0)
@@ -75,14 +80,15 @@ def simulated_rows(posterior: Posterior, terms: Sequence[Term]) -> Rows:
     def total(points: Sequence[np.ndarray]) -> np.ndarray:
         return add(cells, [x[np.ix_(*term.places)] for x, term in zip(points, terms, strict=True)])
 
-    stretch, wanted = 0.0, score_variance(posterior)
+    stretch, unexplained, wanted = 0.0, 1.0, _score_variance(posterior)
     if np.count_nonzero(sizes) > 1:
+        unexplained = wanted / (add(draw(0), effects).var() or 1.0)
         stretch = _root(lambda x: add(draw(x), effects).var() - wanted, -2, 4)
     cells = list(draw(stretch))
-    return Rows(add(cells, effects) + posterior.offset, np.ones(n), total)
+    return Rows(add(cells, effects) + posterior.offset, np.ones(n), total, unexplained)
 
 
-def score_variance(posterior: Posterior) -> float:
+def _score_variance(posterior: Posterior) -> float:
     """Estimate the mean score's variance over the training rows.
 
     Each draw's is one, which is that of the mean plus that of the draws about the mean.

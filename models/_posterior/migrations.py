@@ -20,7 +20,8 @@ _PAIR_WEIGHT = 0.05
 
 def migrate(version: int, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Change a file's header and arrays in place."""
-    for step in (_from_format_1, _from_format_2, _from_format_3, _from_format_4)[version - 1 :]:
+    steps = _from_format_1, _from_format_2, _from_format_3, _from_format_4, _from_format_5
+    for step in steps[version - 1 :]:
         step(header, arrays)
 
 
@@ -84,3 +85,8 @@ def _from_format_4(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
     """Format 4 has no pathways, and its verdict does not test the leading effects."""
     header["leading"], arrays["levels"] = None, np.zeros(0, np.uint8)
     arrays["learned_inclusion"] = np.zeros(0)
+
+
+def _from_format_5(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """Format 5 does not say how the effects go together."""
+    arrays |= {"dependent": np.zeros(0, np.intp), "dependence": np.zeros((0, 0))}

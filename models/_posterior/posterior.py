@@ -1,7 +1,7 @@
 """What a fit leaves behind: enough to score, explain and diagnose without the training table."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from .._design.basis import Basis
 from .._design.cells import Pair
 from .._outcomes.family import OutcomeFamily
 from .._support.checks import check_count
+from .dependence import Dependence
 from .diagnosis import Diagnosis, Signal, diagnose_run, without_ties
 from .draws import Draws, Run
 from .leading import N_DOUBTFUL, N_EFFECTS, doubtful, effect_sizes, strongest
@@ -55,6 +56,7 @@ class Posterior:
     signal: Signal | None
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
     prior: PriorInclusion | None = None  # unknown for a panel, and for some files of format 1
+    dependence: Dependence = field(default_factory=Dependence)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

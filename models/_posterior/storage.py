@@ -19,6 +19,7 @@ from .._design.basis import Basis
 from .._design.dictionaries import Dictionary, resolve_dictionary
 from .codec import Unsaved, decode, encode
 from .credible_sets import Correlations
+from .dependence import Dependence
 from .diagnosis import Signal
 from .draws import Draws, Run
 from .inclusion import Inclusion
@@ -27,7 +28,7 @@ from .posterior import Posterior, PriorInclusion
 
 type PathLike = str | os.PathLike[str]
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # The fields of `Basis` and `Draws` that a file holds, under these names.
 _BASIS = (
     *("columns", "categorical", "graded", "direction"),
@@ -83,6 +84,8 @@ def save(saved: Saved, path: PathLike) -> None:
         "correlated": saved.correlations.covariates,
         # netCDF has no half precision. The bits that single precision adds are zero, and compress.
         "correlations": saved.correlations.matrix.astype(np.float32),
+        "dependent": posterior.dependence.covariates,
+        "dependence": posterior.dependence.correlation,
         **{name: getattr(posterior.basis, name) for name in _BASIS},
         **{name: getattr(posterior.draws, name) for name in _DRAWS},
     }
@@ -190,6 +193,7 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
         signal=header["signal"] and Signal(*header["signal"]),
         pairs=pairs,
         prior=None if prior.forced is None else prior,
+        dependence=Dependence(arrays["dependent"], arrays["dependence"]),
     )
     return Saved(
         estimator=header["estimator"],

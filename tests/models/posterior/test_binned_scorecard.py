@@ -3,6 +3,8 @@
 import pickle
 import re
 import zipfile
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,6 +22,7 @@ from small_fits import ODD, empty, mixed, plain, quick
 import concordant
 from benchmarks.scorecards import check_card, fit_truth, simulate
 from concordant import GibbsRanker, OrdinalRanker, Panel, SurvivalRanker
+from concordant.models._posterior.dependence import Dependence
 
 SHORT = {"draws": 30, "chains": 2, "tune": 20, "random_state": seed(), "progressbar": False}
 GRADES = ["A", "B", "unused", "C", "D", "E", "F", "G"]
@@ -167,8 +170,8 @@ def worst_mean(errors, total):
 @pytest.mark.parametrize("truth", ["one covariate", "mostly zero", "opposed", "weighted cases"])
 def test_a_coarse_card_predicts_the_mean_of_the_exact_predictions(truth):
     ranker, X = fitted(truth)[0], simulate(truth, 20_000, generator(4))[0]
-    # The fit knows the distribution of its own 600 rows, and only their margins.
-    given = truth in ("opposed", "weighted cases")
+    # The fit knows the distribution of its own 600 rows, and not their weights.
+    given = truth == "weighted cases"
     card = ranker.scorecard(2, X=X if given else None)
     errors = card.predict_proba(X)[:, 1] - ranker.predict_proba(X)[:, 1]
     assert worst_mean(errors, card.score_samples(X)) < (0.02 if given else 0.07)
@@ -192,8 +195,11 @@ def test_weights_count_as_copies_of_rows():
 
 
 def test_it_asks_for_the_rows_if_the_calibration_depends_on_them():
+    # As from a file that does not say how the effects go together.
+    ranker = copy(fitted("opposed")[0])
+    ranker._posterior = replace(ranker._posterior, dependence=Dependence())
     with pytest.warns(UserWarning, match="Pass the training rows") as caught:
-        fitted("opposed")[0].scorecard(2)
+        ranker.scorecard(2)
     assert caught[0].filename == __file__
 
 

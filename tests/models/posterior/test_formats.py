@@ -1,4 +1,4 @@
-"""Files written in format versions 2 to 5 must keep their results. Never write them anew."""
+"""Files written in format versions 2 to 6 must keep their results. Never write them anew."""
 
 import json
 from pathlib import Path
@@ -31,6 +31,8 @@ def results(kind, version):
     fit = getattr(concordant, kind).load(SAVED / f"format_{version}_{kind}.nc")
     found = {"scores": fit.score_samples(X), "predictions": PREDICTIONS[kind](fit)}
     found["points"] = fit.scorecard().points["points"][::7]
+    if version > 5:
+        found["correlations"] = fit._posterior.dependence.correlation
     if kind != "Panel":
         summary, sets = fit.summary(), fit.discoveries()
         found["summary"] = summary.drop(columns=["prior", "forced"])
@@ -52,7 +54,7 @@ def results(kind, version):
 
 
 KINDS = {2: PREDICTIONS, 3: ["SurvivalRanker", "Panel"], 4: ["OrdinalRanker", "SurvivalRanker"]}
-KINDS[5] = KINDS[4]
+KINDS |= {5: KINDS[4], 6: ["Panel"]}
 
 
 @pytest.mark.parametrize(("kind", "version"), [(x, k) for k in KINDS for x in KINDS[k]])
