@@ -322,7 +322,7 @@ def fitted_copy[R: Ranker](ranker: R, fit: Fit) -> R:
 def warn_of_problems(ranker: Ranker) -> None:
     """Say what the user of a new fit must know, even without calling `diagnose`."""
     if (signal := ranker._posterior.signal) and not signal.measured:
-        message = f"{UNMEASURED} So every row's prediction is the average outcome."
+        message = f"{UNMEASURED} So the predictions may all be near the average outcome."
         warnings.warn(message, UserWarning, stacklevel=3)
     if is_auto(ranker.draws) and not (diagnosis := ranker.diagnose()).converged:
         message = f"The sampling budget, or the memory, is spent. {diagnosis}"

@@ -54,7 +54,7 @@ class HeldOut(NamedTuple):
         rows = replace(split, cluster=split.original)
         hidden = few and signal._replace(strength=_strength(rows, score)).clear
         lossy = variance_inflation(response, self.fold) > MOST_INFLATION
-        return Signal(np.nan, 0.0) if hidden or lossy else signal
+        return signal._replace(concordance=np.nan) if hidden or lossy else signal
 
     def on_scale_of(self, reference: np.ndarray, stratum: np.ndarray) -> np.ndarray:
         """Move the held-out scores to the scale of another score of the same rows.

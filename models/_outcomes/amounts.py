@@ -50,7 +50,16 @@ class Amounts(OutcomeFamily):
                     f"y holds {quote(pd.unique(cells[y < 0]))}, but the ranker was fitted on the "
                     f"grades {quote(self.grades.tolist())}."
                 )
-        return Response.of(read_ordered(y, n_rows)[0])
+        values, declared = read_ordered(y, n_rows)
+        if declared is None:
+            return Response.of(values)
+        # Positions in another list of grades would mean other outcomes than in the fit.
+        if self.grades is None and declared.dtype.kind not in "biuf":
+            raise ValueError(
+                f"y holds grades such as {quote(declared.tolist())}, but the ranker was fitted on "
+                "numbers. Pass the same numbers."
+            )
+        return self.read(declared[values.astype(np.intp)], n_rows)
 
     def calibrated(self, score: np.ndarray, response: Response, shrinkage: float) -> Self:
         value, calibration = response.value, Calibration.fit("logit", score, response, shrinkage)

@@ -1,7 +1,6 @@
 """What a user passes to `fit`, read and checked."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,10 +43,7 @@ class Sample(NamedTuple):
         return int(np.sum(~((values == values[0]).all(axis=0) | np.isnan(values).all(axis=0))))
 
     def take(self, rows: np.ndarray) -> "Sample":
-        response = self.family.refine(self.response.take(rows))
-        # Only pairs within it are left of a single group, so it can be split.
-        if not np.ptp(response.cluster):
-            response = replace(response, cluster=response.original)
+        response = self.family.refine(self.response.take(rows)).separable()
         return self._replace(
             table=take_rows(self.table, rows), response=response, rows=self.rows[rows]
         )

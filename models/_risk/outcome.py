@@ -108,6 +108,10 @@ class Response:
         cells = self.stratum * (labels.max() + 1) + labels
         return replace(self.plain(), stratum=np.unique(cells, return_inverse=True)[1])
 
+    def separable(self) -> Self:
+        """If all rows are of one group, let them count as independent: no pair reaches outside."""
+        return self if np.ptp(self.cluster) else replace(self, cluster=self.original)
+
     def plain(self) -> Self:
         """Give pairs within clusters no extra weight, as a concordance requires."""
         return replace(self, extra=np.zeros(len(self))) if self.extra.any() else self

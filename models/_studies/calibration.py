@@ -1,6 +1,6 @@
 """Predictions from held-out scores, and how they compare with what happened."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,19 +14,31 @@ _THRESHOLDS = np.arange(1, 100) / 100
 
 
 def predict(
-    family: OutcomeFamily, response: Response, repeats: Sequence[HeldOut], horizon: float | None
+    family: OutcomeFamily,
+    response: Response,
+    repeats: Sequence[HeldOut],
+    nested: Mapping[int, HeldOut | None],
+    horizon: float | None,
 ) -> Forecast:
-    """Calibrate each fold's scores on the other folds', as a ranker does on its held-out ones."""
+    """Calibrate each fold's scores on held-out scores of its training rows, as a ranker does.
+
+    Those are the other folds' scores or, for a fold in `nested`, those of a cross-validation of
+    its training rows alone; None if they could not be split.
+    """
     common = np.vstack([held.scores for held in repeats]).mean(axis=0)
     score = np.mean([held.on_scale_of(common, response.stratum) for held in repeats], axis=0)
-    cuts, parts = family.cuts(response), []
-    fold, shrinkage = repeats[0].fold, repeats[0].signal(response).shrinkage
+    cuts, parts, fold = family.cuts(response), [], repeats[0].fold
     for k in range(fold.max() + 1):
         train, test = np.flatnonzero(fold != k), np.flatnonzero(fold == k)
-        fitted = family.calibrated(score[train], response.take(train).balanced(), shrinkage)
-        own = response.take(test)
+        known, new = response.take(train).separable(), response.take(test)
+        held, own = nested.get(k, repeats[0].take(train)), score.copy()
+        if k in nested:
+            own = repeats[0].scores[k] - repeats[0].scores[k, train].mean()
+            own[train] = held.on_scale_of(own[train], known.stratum) if held else own[train]
+        shrinkage = held.signal(known).shrinkage if held else 0.0
+        fitted = family.calibrated(own[train], known.balanced(), shrinkage)
         parts.append(
-            fitted.forecast(score[test] + fitted.offset, own, horizon, own.stratum_name, cuts)
+            fitted.forecast(own[test] + fitted.offset, new, horizon, new.stratum_name, cuts)
         )
     places = np.argsort(np.argsort(fold, kind="stable"))
     forecast = Forecast(*(np.concatenate(x)[places] for x in zip(*parts, strict=True)))

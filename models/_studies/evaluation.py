@@ -20,6 +20,7 @@ from .._estimators.scorer import Scorer
 from .._inference.held_out import HeldOut
 from .._outcomes.family import OutcomeFamily
 from .._outcomes.reading import comparable_rows, read_response, with_clusters
+from .._posterior.overlap import count_training_rows
 from .._risk.outcome import Response
 from . import calibration
 from .metrics import Predictions
@@ -27,6 +28,8 @@ from .uncertainty import FEWEST_ROWS, check_enough_rows, interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_USE_NEW_ROWS = "Pass only new rows, or use validate."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,6 +134,9 @@ class Evaluation:
                 "other must be an Evaluation or a Validation of the same rows, with the same y, "
                 "pos_label, pair_weights, weights and strata."
             )
+        index, theirs = self.predictions.index, other.predictions.index
+        if not index.equals(theirs) and set(index) == set(theirs):
+            raise ValueError("The two results have their rows in different orders. Use the same.")
         both = replace(mine, cluster=join_clusters(mine.cluster, other._rows.response.cluster))
         fine = self._rows.fine and other._rows.fine
         pair = [x._rows._replace(response=both, fine=fine) for x in (self, other)]
@@ -226,7 +232,8 @@ def evaluate(
     """Measure a fitted model's discrimination and calibration on new rows, with intervals.
 
     Nothing is fitted or recalibrated, so on a second cohort this is an external validation. The
-    rows must have had no part in the fit: on its training rows a model looks too good.
+    rows must have had no part in the fit: on its training rows a model looks too good. It
+    warns if it can recognise those.
 
     Parameters
     ----------
@@ -290,6 +297,10 @@ def evaluate(
         warn_if_renamed(names := response.stratum_name, family.calibration.own)
     for caution in _cautions(family, response, horizon):
         warnings.warn(caution, UserWarning, stacklevel=2)
+
+    if seen := count_training_rows(model._posterior, table, rows):
+        message = f"About {seen:,} of these {rows.size:,} rows repeat the values of training rows"
+        warnings.warn(f"{message}, on which a model looks too good. {_USE_NEW_ROWS}", stacklevel=2)
 
     forecast = family.forecast(score, response, horizon, names, family.cuts(response))
     held = [HeldOut(np.zeros(rows.size, np.intp), score[None])]

@@ -1,7 +1,6 @@
 """The measures of a set of predictions, each with its jackknife and its interval."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -37,10 +36,7 @@ class Predictions(NamedTuple):
     def fold(self, k: int) -> Self:
         """Return one fold of the first repeat, as new rows for the model that did not see them."""
         rows = np.flatnonzero(self.repeats[0].fold == k)
-        response = self.family.refine(self.response.take(rows))
-        # The figure for a single group is about that group, whose rows are then independent.
-        if not np.ptp(response.cluster):
-            response = replace(response, cluster=response.original)
+        response = self.family.refine(self.response.take(rows)).separable()
         held = HeldOut(np.zeros(rows.size, np.intp), self.repeats[0].scores[[k]][:, rows])
         forecast = Forecast(*(x[rows] for x in self.forecast))
         return self._replace(response=response, repeats=[held], forecast=forecast)

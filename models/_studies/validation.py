@@ -1,6 +1,7 @@
 """How well a whole procedure ranks new rows, with an interval."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from numbers import Integral
@@ -9,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 
 from concordant._cautions import warn_if_misaligned
@@ -23,7 +25,7 @@ from .._inference.training import training_scores
 from .._outcomes.reading import comparable_rows, with_clusters
 from .._problem.sample import Sample
 from .._support.checks import as_generator, check_count
-from .._support.parallel import run_jobs
+from .._support.parallel import Jobs, run_jobs
 from . import calibration
 from .evaluation import Evaluation
 from .metrics import Predictions
@@ -34,6 +36,9 @@ from .uncertainty import check_enough_rows, interval
 
 # A fit to nine tenths of the rows is nearly as good as one to all.
 _FOLDS = 10
+# A fold with more than this share of the rows has too much say in the other folds' models for their
+# scores to calibrate its own. It is calibrated by so many folds of its training rows.
+_LARGE_FOLD, _INNER_FOLDS = 1 / 8, 5
 _REFITS = (
     "validate refits the model in each fold and ignores the fit that it was given, so this is no "
     "external validation. To test that fit on new rows, use evaluate."
@@ -132,12 +137,15 @@ def _was_trained_on(ranker: Any, sample: Sample) -> bool:
     return np.allclose(score - score.mean(), training_scores(posterior, problem), atol=1e-3)
 
 
-def _name_folds(sample: Sample, folds: list[Fold], groups: Any) -> pd.Index:
-    """Name each fold by its group, if each is one, and otherwise by its number."""
+def _name_folds(sample: Sample, folds: list[Fold], groups: Any, cv: Any) -> pd.Index:
+    """Name each fold by the user's code for it, by its group if each is one, or by its number."""
+    first = [sample.rows[x.test[0]] for x in folds]
+    if isinstance(cv, PredefinedSplit):
+        return pd.Index(cv.test_fold[first], name="fold")
     if groups is None or any(np.ptp(sample.response.cluster[x.test]) for x in folds):
         return pd.RangeIndex(len(folds), name="fold")
     cells = np.asarray(groups, dtype=object).reshape(sample.n_given, -1)
-    labels = cells[[sample.rows[x.test[0]] for x in folds]]
+    labels = cells[first]
     return pd.Index([", ".join(map(str, x)) if x.size > 1 else x[0] for x in labels], name="group")
 
 
@@ -158,6 +166,17 @@ def _repeated_folds(
             "learn from and some to test, each with outcomes to compare."
         )
     return folds
+
+
+def _hold_out_within(
+    procedure: Procedure, rows: np.ndarray, rng: np.random.Generator, run: Callable[[Jobs], Any]
+) -> HeldOut | None:
+    """Cross-validate these rows alone, unless they cannot be split."""
+    part = procedure.sample.take(rows)
+    if not (folds := make_folds(part.family, part.response, _INNER_FOLDS, rng)):
+        return None
+    own = [Fold(rows[x.train], rows[x.test], rng.integers(2**31)) for x in folds]
+    return HeldOut.of(folds, cross_validate([(procedure.score_fold, own)], run)[0][0][:, rows])
 
 
 def validate(
@@ -257,8 +276,13 @@ def validate(
     run = partial(run_jobs, n_jobs=n_jobs, progressbar=progressbar, description="Validating")
     scores = cross_validate(tasks, run)
     held = [HeldOut.of(split, x[0]) for (_, split), x in zip(runs, scores, strict=True)]
+    nested = {
+        k: _hold_out_within(procedure, fold.train, seeding, run)
+        for k, fold in enumerate(folds[0])
+        if fold.test.size > _LARGE_FOLD * len(response)
+    }
 
-    forecast = calibration.predict(family, response, held[:repeats], horizon)
+    forecast = calibration.predict(family, response, held[:repeats], nested, horizon)
     predictions = Predictions(family, response, held[:repeats], forecast, horizon)
     pairs, found = FoldPairs(response, held[0].fold), predictions.concordance()
     as_good = sum(pairs.concordance(x.score) >= found.values[0] - 1e-12 for x in held[repeats:])
@@ -269,6 +293,6 @@ def validate(
         horizon,
         float((1 + as_good) / (1 + permutations)) if permutations else None,
         _rows=predictions,
-        _fold_names=_name_folds(sample, folds[0], groups),
+        _fold_names=_name_folds(sample, folds[0], groups, cv),
         _was_fitted=was_fitted,
     )

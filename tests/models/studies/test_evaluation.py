@@ -136,7 +136,7 @@ def test_grades_and_amounts():
     }
     assert result.metrics["estimate"].to_dict() == pytest.approx(expected)
     assert len(result.plot()) == 2 and not hasattr(result, "net_benefit")
-    signed = evaluate(OrdinalRanker(**BRIEF).fit(X, X[:, 0] + y), X, X[:, 0] + y)
+    signed = evaluate(OrdinalRanker(**BRIEF).fit(X, X[:, 0] + y), X + 0.1, X[:, 0] + y)
     assert {"observed_expected", "brier"}.isdisjoint(signed.metrics.index)
 
 
@@ -277,3 +277,36 @@ def test_bad_requests():
             evaluate(model, X, outcome, **options)
     with pytest.raises(NotFittedError):
         evaluate(GibbsRanker(), X, y)
+
+
+def test_numbers_that_declare_an_order_are_read_as_the_fit_read_them():
+    x = generator().normal(size=(400, 2))
+    y = 1 + np.digitize(2 * x[:, 0] + generator(1).logistic(size=400), [-1, 0, 1])
+    ranker, new = OrdinalRanker(**BRIEF).fit(x[:200], y[:200]), y[200:]
+    declared = evaluate(ranker, x[200:], pd.Categorical(new, ordered=True))
+    pd.testing.assert_frame_equal(declared.metrics, evaluate(ranker, x[200:], new).metrics)
+    with pytest.raises(ValueError, match="fitted on numbers"):
+        evaluate(ranker, x[200:], pd.Categorical.from_codes(new - 1, list("abcd"), ordered=True))
+
+
+def test_training_rows_get_a_warning_and_discrete_new_ones_do_not(tmp_path):
+    x = generator().normal(size=(400, 3))
+    y = 2 * x[:, 0] + generator(1).logistic(size=400) > 0
+    GibbsRanker(**BRIEF).fit(x[:200], y[:200]).save(tmp_path / "ranker.nc")
+    with pytest.warns(UserWarning, match="About 50 of these 250 rows repeat"):
+        evaluate(GibbsRanker.load(tmp_path / "ranker.nc"), x[150:], y[150:])
+    for digits in 0, 1, 2:
+        rounded = x.round(digits)
+        ranker = GibbsRanker(**BRIEF).fit(rounded[:200], y[:200])
+        assert evaluate(ranker, rounded[200:], y[200:]).score > 0.7
+
+
+def test_rows_in_another_order_are_not_paired():
+    X, y, _ = cohort("classes")
+    X, y = pd.DataFrame(X), np.asarray(y)
+    ranker = GibbsRanker(**BRIEF).fit(X[:100], y[:100])
+    X, y = X[100:], y[100:]
+    orders = (np.lexsort((sign * np.arange(100), y)) for sign in (1, -1))
+    one, other = (evaluate(ranker, X.iloc[rows], y[rows]) for rows in orders)
+    with pytest.raises(ValueError, match="different orders"):
+        one.compare(other)

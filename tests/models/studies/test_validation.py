@@ -9,7 +9,13 @@ from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, LeaveOneGroupOut, RepeatedKFold, ShuffleSplit
+from sklearn.model_selection import (
+    KFold,
+    LeaveOneGroupOut,
+    PredefinedSplit,
+    RepeatedKFold,
+    ShuffleSplit,
+)
 from sklearn.pipeline import make_pipeline
 from small_fits import plain, quick
 from tolerance import (
@@ -278,6 +284,18 @@ def test_five_centres_are_left_out_in_turn():
         own = roc_auc_score(y[centre == k], result.predictions["score"][centre == k])
         assert result.folds.loc[k, "score"] == pytest.approx(own, abs=0.005)
     assert result.interval[0] < result.score < result.interval[1]
+
+
+def test_a_centres_outcomes_have_no_part_in_its_predictions():
+    (X, latent), centre = patients(400), np.arange(400) // 100
+    found = []
+    for sign in 1, -1:
+        y = np.where(centre, latent, sign * latent) > 0
+        result = check(GibbsRanker(**BRIEF), X, y, cv=PredefinedSplit(centre + 1))
+        assert result.folds.index.tolist() == [1, 2, 3, 4]
+        found.append(result.predictions["probability"][centre == 0])
+    np.testing.assert_allclose(*found)
+    assert np.ptp(found[0]) > 0.5
 
 
 def test_a_group_of_several_columns_names_its_fold():
