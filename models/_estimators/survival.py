@@ -1,6 +1,5 @@
 """The ranker of right-censored times."""
 
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, cast
 
@@ -8,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from concordant._table import row_index
-from concordant._target import read_times
 from concordant._vectors import as_numbers
 
 from .._inference.fit import Fit
@@ -104,11 +102,7 @@ class SurvivalRanker(Ranker):
             A row a case and a column a time.
         """
         score, names = self._score_and_strata(X, strata)
-        labels = pd.Index(np.atleast_1d(times), name="time")
-        at = read_times(labels.to_numpy(), "times")
-        for caution in self._family.cautions_for(score.size, at, names):
-            warnings.warn(caution, UserWarning, stacklevel=2)
-        return pd.DataFrame(self._family.survival(score, at, names), row_index(X), labels)
+        return self._family.survival_table(score, times, names, row_index(X))
 
     def kaplan_meier(
         self, X: Any, y: Any, n_groups: int = 3, *, cut_points: Any = None

@@ -7,16 +7,13 @@ import pandas as pd
 import xarray as xr
 
 from .._inference.fit import as_posterior
-from .._inference.recorder import watched_rows
-from .._inference.rounds import make_run
+from .._inference.rounds import run_of_points
 from .._moves.adaptation import STATISTICS
 from .._posterior.diagnosis import Diagnosis, diagnose_run
-from .._posterior.draws import Draws
 from .._posterior.effects import summary
 from .._posterior.pathways import pathway_table
 from .._posterior.posterior import Posterior
 from .._priors.classes import Prior
-from .._risk.count import discordance
 from .analysis import AnalysisMixin
 from .scorer import Scorer
 
@@ -100,23 +97,8 @@ def read_trace(idata: xr.DataTree, model: Any = None) -> ScoreTrace:
     from .._pymc.trace import read_draws  # PyMC is slow to import.
 
     found = read_draws(idata, model)
-    problem, target = found.problem, found.problem.target
-    watched, covariates, values, scores, risk = watched_rows(problem.rows.size), [], [], [], []
-    for included, theta, offset in found.points:
-        score, active = target._replace(offset=offset).score(included, theta), included.nonzero()[0]
-        scale = 1 / (score.std() or np.inf)
-        covariates.append(active.astype(np.int32))
-        theta = target.design.fold(theta)[target.design.terms(active)]
-        values.append((scale * theta).astype(np.float32))
-        scores.append(scale * (score[watched] - score.mean()))
-        risk.append(discordance(target.outcome, score) * target.outcome.risk_per_pair)
-    draws = Draws.of(idata["posterior"].sizes["chain"], target.design.start, covariates, values)
+    problem, n_chains = found.problem, idata["posterior"].sizes["chain"]
     stats: Any = idata.children.get("sample_stats", {})
     table = {name: stats[name].to_numpy() for name in STATISTICS if name in stats}
-    run = make_run(
-        problem, draws, draws.by_chain(np.array(risk)), draws.by_chain(np.array(scores)), table
-    )
-    posterior = as_posterior(problem, run._replace(levels=found.levels))
-    if found.rate is not None and (prior := posterior.prior):
-        prior.probability[problem.basis.columns] = np.where(problem.law.forced, 1, found.rate)
-    return ScoreTrace(posterior, problem.prior, found.others)
+    run = run_of_points(problem, found.points, n_chains, table)._replace(levels=found.levels)
+    return ScoreTrace(as_posterior(problem, run, found.rate), problem.prior, found.others)

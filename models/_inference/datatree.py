@@ -1,5 +1,6 @@
 """A fit as the groups that ArviZ's prior, sensitivity and predictive checks read."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from concordant._limits import get_memory_limit, require_memory
 from concordant._table import row_index
 
 from .._outcomes.calibration import Strata
-from .._posterior.draws import Draws, Run
+from .._posterior.draws import Draws
 from .._posterior.effects import find_covariate
 from .._posterior.grids import cell_index
 from .._posterior.leading import strongest
@@ -23,6 +24,7 @@ from .._risk.count import discordance
 from .._risk.outcome import Response
 from .fit import as_posterior
 from .log_prior import log_direction, log_model
+from .rounds import run_of_points
 
 _SAMPLE = ("chain", "draw")
 _PRIOR_DRAWS, _MOST_COVARIATES, _POINTS = 1000, 300, 20
@@ -72,17 +74,15 @@ def rebuilt_problem(posterior: Posterior, prior: Any, sample: Sample, choices: C
 
 
 def _prior(problem: Problem, rng: np.random.Generator) -> Posterior:
-    target, covariates, values, risk, levels = problem.target, [], [], [], []
-    for _ in range(_PRIOR_DRAWS):
-        included, theta, own = problem.draw_prior(rng)
-        score, active = target.score(included, theta), np.flatnonzero(included).astype(np.int32)
-        theta = target.design.fold(theta)[target.design.terms(active)] / (score.std() or np.inf)
-        covariates.append(active)
-        values.append(theta.astype(np.float32))
-        risk.append(discordance(target.outcome, score) * target.outcome.risk_per_pair)
-        levels.append(own)
-    draws, nothing = Draws.of(1, target.design.start, covariates, values), np.zeros(0)
-    run = Run(draws, np.array([risk]), nothing, nothing, {}, draws.estimate_inclusion())
+    levels = []
+
+    def points() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        for _ in range(_PRIOR_DRAWS):
+            included, theta, own = problem.draw_prior(rng)
+            levels.append(own)
+            yield included, theta, np.zeros(0)
+
+    run = run_of_points(problem, points())
     return as_posterior(problem, run._replace(levels=problem.pathways and np.array([levels])))
 
 

@@ -1,7 +1,7 @@
 """Cross-validation: assigning rows to folds, and scoring each fold from a fit to the other rows."""
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,6 +72,17 @@ def null_variance(response: Response) -> float:
     return float(np.sum(net_pairs(outcome) ** 2) / (12 * outcome.n_pairs**2))
 
 
+def _splits(sample: Sample, cv: Any, groups: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield a splitter's training and test rows, as positions in the user's table."""
+    codes, rows = np.zeros(sample.n_given, np.intp), np.arange(sample.n_given)
+    codes[sample.rows] = sample.family.fold_labels(sample.response)
+    with warnings.catch_warnings():
+        # The groups count whether or not the splitter reads them.
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        splits = check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups)
+    return ((rows[train], rows[test]) for train, test in splits)
+
+
 def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -> list[Fold]:
     """Read a user's `cv`. No cluster is on both sides of a fold, whatever it says."""
     family, response = sample.family, sample.response
@@ -82,11 +93,9 @@ def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -
             raise ValueError(f"cv={cv} needs as many rows of each class, but one has {fewest}.")
         folds = make_folds(family, response, int(cv), rng)
     else:
-        codes = np.zeros(sample.n_given, dtype=np.intp)
-        codes[sample.rows] = family.fold_labels(response)
         folds = []
-        for parts in check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups):
-            train, test = (np.isin(sample.rows, np.arange(codes.size)[part]) for part in parts)
+        for parts in _splits(sample, cv, groups):
+            train, test = (np.isin(sample.rows, part) for part in parts)
             train &= ~np.isin(response.cluster, response.cluster[test])
             folds.append(Fold(np.flatnonzero(train), np.flatnonzero(test)))
     if len(folds) < 2 or not all(response.has_pairs(part) for x in folds for part in x[:2]):
@@ -100,15 +109,9 @@ def read_folds(sample: Sample, cv: Any, groups: Any, rng: np.random.Generator) -
 def read_partitions(sample: Sample, cv: Any, groups: Any) -> list[list[Fold]]:
     """Read a splitter whose test sets take every row in turn, once or several times over."""
     response, n = sample.response, sample.n_given
-    codes, labels = np.zeros(n, np.intp), np.full(n, -1)
+    labels = np.full(n, -1)
     partitions: list[np.ndarray] = []
-    codes[sample.rows] = sample.family.fold_labels(response)
-    with warnings.catch_warnings():
-        # The groups count whether or not the splitter reads them.
-        warnings.filterwarnings("ignore", "The groups parameter is ignored")
-        splits = check_cv(cv, codes, classifier=True).split(codes[:, None], codes, groups)
-    for k, (train, test) in enumerate(splits):
-        train, test = np.arange(n)[train], np.arange(n)[test]
+    for k, (train, test) in enumerate(_splits(sample, cv, groups)):
         if (labels[test] >= 0).any() or not np.array_equal(np.sort(np.r_[train, test]), range(n)):
             partitions = []
             break

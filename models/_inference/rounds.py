@@ -1,5 +1,6 @@
 """The stopping rule: run chains in rounds until the convergence diagnostics pass."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -14,6 +15,7 @@ from .._posterior.draws import Draws, Run
 from .._posterior.inclusion import Records
 from .._posterior.leading import leading_traces
 from .._problem.problem import Problem
+from .._risk.count import discordance
 from .._support.parallel import ThreadPool
 from .recorder import RecordedChain, conditional_schedule, watched_rows
 from .settings import Settings
@@ -36,7 +38,7 @@ _NEAR, _RARE_VARIANCE = 0.3, 0.03
 _WORST, _HELPS = 10, 0.9
 
 
-def make_run(
+def _make_run(
     problem: Problem,
     draws: Draws,
     risk: np.ndarray,
@@ -51,6 +53,28 @@ def make_run(
         leading = leading_traces(*effects, problem.names)
     watched = problem.rows[watched_rows(problem.rows.size)]
     return Run(draws, risk, scores, watched, stats, inclusion, leading=leading)
+
+
+def run_of_points(
+    problem: Problem,
+    points: Iterable[tuple[np.ndarray, np.ndarray, np.ndarray]],
+    n_chains: int = 1,
+    stats: dict[str, np.ndarray] | None = None,
+) -> Run:
+    """Describe draws that no chain of ours recorded: indicators, coefficients and offsets."""
+    target, watched = problem.target, watched_rows(problem.rows.size)
+    covariates, values, scores, risk = [], [], [], []
+    for included, theta, offset in points:
+        score, active = target._replace(offset=offset).score(included, theta), included.nonzero()[0]
+        sd = score.std() or np.inf
+        covariates.append(active.astype(np.int32))
+        theta = target.design.fold(theta)[target.design.terms(active)]
+        values.append((theta / sd).astype(np.float32))
+        scores.append((score[watched] - score.mean()) / sd)
+        risk.append(discordance(target.outcome, score) * target.outcome.risk_per_pair)
+    draws = Draws.of(n_chains, target.design.start, covariates, values)
+    traces = draws.by_chain(np.array(risk)), draws.by_chain(np.array(scores))
+    return _make_run(problem, draws, *traces, stats or {})
 
 
 def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
@@ -68,7 +92,7 @@ def _gather(problem: Problem, chains: list[RecordedChain]) -> Run:
     sizes = np.fromiter(map(len, tried), dtype=np.int64)
     conditional = Records(sizes, *map(np.concatenate, (tried, found)))
     levels = np.array([chain.levels for chain in chains]) if problem.pathways else None
-    return make_run(problem, draws, risk, scores, table, conditional)._replace(levels=levels)
+    return _make_run(problem, draws, risk, scores, table, conditional)._replace(levels=levels)
 
 
 def _share_proposals(chains: list[RecordedChain], run: Run) -> None:

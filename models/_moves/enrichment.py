@@ -21,7 +21,7 @@ class _Collapsed(NamedTuple):
     """Disjoint pathways whose levels are summed out."""
 
     owner: np.ndarray  # by covariate: the one of these pathways that holds it, or -1
-    count: np.ndarray  # by pathway: its included members, or -1 if it is not one of these
+    size: np.ndarray  # by pathway: its included members, or -1 if it is not one of these
     log_mass: np.ndarray  # by pathway and level: the log prior of the level and of no member
     log_count: np.ndarray  # a cache for `_log_count`; NaN until it is needed
 
@@ -62,7 +62,7 @@ class Enrichment:
         order = np.argsort(-weight / rng.standard_exponential(n_pathways))
         collapsed = _Collapsed(
             owner=np.full(self.odds.size, -1),
-            count=np.full(n_pathways, -1),
+            size=np.full(n_pathways, -1),
             log_mass=np.empty((n_pathways, prior.log_level_mass.size)),
             log_count=np.full(prior.members.size + n_pathways, np.nan),
         )
@@ -132,7 +132,7 @@ def _choose_members(
         return g, 0, 0, 0.0
     members = prior.members[prior.start[g] : prior.start[g + 1]]
     # The smaller model's count, and the ratio for the birth that leaves that model.
-    count, size = collapsed.count[g] - batch * (1 - is_birth), size - batch * (1 - is_birth)
+    count, size = collapsed.size[g] - batch * (1 - is_birth), size - batch * (1 - is_birth)
     if not 0 < count <= members.size - batch:
         return g, 0, 0, 0.0
     ratio, picked = (count + batch) / (size + batch) * size / count, 0
@@ -175,13 +175,13 @@ def _update(
         members, free = prior.members[prior.start[g] : prior.start[g + 1]], True
         for j in members:
             free &= collapsed.owner[j] < 0
-        collapsed.count[g] = 0 if free else -1
+        collapsed.size[g] = 0 if free else -1
         for j in members[: members.size * free]:
             collapsed.owner[j] = g
     # The other pathways get their Gibbs updates first, since those need every level.
     for collapse in (False, True):
         for g in order:
-            if collapse != (collapsed.count[g] >= 0):
+            if collapse != (collapsed.size[g] >= 0):
                 continue
             members, count = prior.members[prior.start[g] : prior.start[g + 1]], 0
             _set_level(prior, levels, odds, g, np.int64(0))
@@ -191,7 +191,7 @@ def _update(
                 factor = math.exp(k * prior.step[g])
                 collapsed.log_mass[g, k] = log_level - _log_product(own[: members.size], factor)
             if collapse:
-                collapsed.count[g] = count
+                collapsed.size[g] = count
             else:
                 level = _pick(collapsed.log_mass[g], count * prior.step[g], rng)
                 _set_level(prior, levels, odds, g, level)
@@ -200,7 +200,7 @@ def _update(
         g, leaving, changes, log_ratio = _choose_members(state, prior, collapsed, rng)
         if not changes:
             continue
-        count, sign = collapsed.count[g], -1 if leaving else 1
+        count, sign = collapsed.size[g], -1 if leaving else 1
         for j in state.changed[:changes]:
             log_ratio += sign * math.log(base * odds[j])
         log_ratio += _log_count(prior, collapsed, g, count + sign * changes)
@@ -208,8 +208,8 @@ def _update(
         log_ratio += propose_independent(target, state, proposals, leaving, changes, rng)
         limit = discordance_limit(target, state, log_ratio, rng)
         if limit >= 0 and try_blocks(target, state, leaving, changes, limit):
-            collapsed.count[g] += sign * changes
+            collapsed.size[g] += sign * changes
 
     for g in order:
-        if collapsed.count[g] >= 0:
-            levels[g] = _pick(collapsed.log_mass[g], collapsed.count[g] * prior.step[g], rng)
+        if collapsed.size[g] >= 0:
+            levels[g] = _pick(collapsed.log_mass[g], collapsed.size[g] * prior.step[g], rng)

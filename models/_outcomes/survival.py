@@ -3,6 +3,7 @@
 The curve gives the log of a row's hazard over the baseline's, as in Cox's model.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -102,6 +103,16 @@ class Survival(OutcomeFamily):
             "changes with time, so predicted survival can be far off. Pass its levels or bands as "
             "strata, or end the follow-up at the time of interest.",
         )
+
+    def survival_table(
+        self, score: np.ndarray, times: Any, strata: Strata, index: pd.Index
+    ) -> pd.DataFrame:
+        """Return what `predict_survival` does, with its warnings."""
+        labels = pd.Index(np.atleast_1d(times), name="time")
+        at = read_times(labels.to_numpy(), "times")
+        for caution in self.cautions_for(score.size, at, strata):
+            warnings.warn(caution, UserWarning, stacklevel=3)
+        return pd.DataFrame(self.survival(score, at, strata), index, labels)
 
     def cautions_for(self, n_rows: int, times: np.ndarray, strata: Strata) -> Iterator[str]:
         """Yield what to know of the survival that is predicted for these rows."""

@@ -157,7 +157,7 @@ def judge(
     r_hat, ess = quantities["r_hat"], np.fmin(quantities["ess_bulk"], quantities["ess_tail"])
     least = max(LEAST_ESS, _ESS_A_CHAIN * n_chains * as_shown)
     tests = [
-        (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:.3f}}, above {MOST_R_HAT}."),
+        (r_hat, (r_hat - 1) / (MOST_R_HAT - 1), f"R-hat of {{}} is {{:#.4g}}, above {MOST_R_HAT}."),
         (ess, least / ess, f"The ESS of {{}} is {{:.0f}}, below {least:.0f}."),
         (
             inclusion["mcse"],

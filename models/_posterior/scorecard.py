@@ -1,14 +1,12 @@
 """A score and its calibration as look-up tables, for use where Python is not."""
 
 import os
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from concordant._table import row_index
-from concordant._target import read_times
 
 from .._outcomes.classes import Classes
 from .._outcomes.survival import Survival
@@ -160,11 +158,7 @@ class Scorecard:
         """
         if not isinstance(family := self._family, Survival):
             raise ValueError("This card is not of survival times. Use predict or predict_proba.")
-        score, labels = self.score_samples(X), pd.Index(np.atleast_1d(times), name="time")
-        at = read_times(labels.to_numpy(), "times")
-        for caution in family.cautions_for(score.size, at, None):
-            warnings.warn(caution, UserWarning, stacklevel=2)
-        return pd.DataFrame(family.survival(score, at), row_index(X), labels)
+        return family.survival_table(self.score_samples(X), times, None, row_index(X))
 
     def reasons(self, X: Any, top: int = 3, *, adverse: Any = None) -> pd.DataFrame:
         """Name the covariates that cost each case most, against the average training row.
