@@ -9,12 +9,14 @@ import numpy as np
 from scipy.special import expit
 
 from .._design.score import additive_score
+from .._moves.informed import marginal_strength, pathway_strength
 from .._posterior.dependence import dependence
 from .._posterior.diagnosis import Signal
 from .._posterior.draws import Run
 from .._posterior.posterior import Posterior, PriorInclusion
 from .._problem.problem import Problem, build_problem
 from .._problem.sample import Sample
+from .._risk.outcome import contrast
 from .._support.checks import as_generator
 from .._support.compile import interruptible
 from .._support.parallel import ThreadPool, thread_pool
@@ -62,13 +64,17 @@ def as_posterior(problem: Problem, run: Run, rate: np.ndarray | None = None) -> 
     before = (problem.pathways or problem.law).inclusion if rate is None else rate
     inclusion[problem.basis.columns] = np.where(problem.law.forced, 1, before)
     forced = [name for name, own in zip(problem.names, problem.law.forced, strict=True) if own]
-    learned = None
+    learned = pathway_z = None
     if problem.pathways and run.levels is not None:
         levels = run.levels.reshape(len(draws), -1)[draws.spread(_RATE_DRAWS)].astype(np.intp)
         learned = inclusion.copy()
         learned[problem.basis.columns] = np.mean(
             [expit(problem.pathways.log_odds(x)) for x in levels], axis=0
         )
+        strength = marginal_strength(problem.design, contrast(problem.response.outcome))
+        free = np.flatnonzero(~problem.law.forced)
+        if free.size:
+            pathway_z = pathway_strength(problem.pathways.membership[:, free], strength[free])
     return Posterior(
         schema=problem.schema,
         family=problem.family,
@@ -78,6 +84,7 @@ def as_posterior(problem: Problem, run: Run, rate: np.ndarray | None = None) -> 
         signal=None,
         pairs=problem.pairs,
         prior=PriorInclusion(inclusion, forced, learned),
+        pathway_z=pathway_z,
     )
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._design.score import term_products
+from .._design.score import Design, term_products
 from .._risk.outcome import contrast
 from .._risk.smoothing import smoothed_derivatives
 from .state import Target
@@ -26,9 +26,15 @@ class InformedProposal(NamedTuple):
 
 
 def pathway_strength(pathways: csr_array, strength: np.ndarray) -> np.ndarray:
-    """Return z-scores for how far each pathway's covariates are stronger than the average one."""
-    excess = (strength - strength.mean()) / (strength.std() or 1.0)
-    return pathways @ excess / np.sqrt(np.maximum(pathways.sum(axis=1), 1))
+    """Return z-scores for how far each pathway's covariates are stronger than the others."""
+    excess, size = (strength - strength.mean()) / (strength.std() or 1.0), pathways.sum(axis=1)
+    return pathways @ excess / np.sqrt(np.maximum(size * (1 - size / strength.size), 0.5))
+
+
+def marginal_strength(design: Design, weights: np.ndarray) -> np.ndarray:
+    """Return the sum of the squared products of each covariate's terms with these row weights."""
+    products = term_products(design, np.arange(design.codes.shape[0]), weights)
+    return np.add.reduceat(products**2, design.start[:-1])
 
 
 def marginal_proposal(target: Target, pathways: csr_array | None) -> InformedProposal:

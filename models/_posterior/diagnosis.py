@@ -20,7 +20,7 @@ MOST_ERROR = 0.011
 # Chains that agree within their error still fall this far apart about once in a hundred.
 MOST_SPREAD = 0.1
 # In standard errors: chance gets this far in about one fit in twenty.
-_CLEAR = 1.645
+CLEAR = 1.645
 UNMEASURED = (
     "Whether there is a signal is unknown: once groups and copies are kept whole in the folds, "
     "too few of them, or of the pairs of rows with different outcomes, are left to test it."
@@ -40,7 +40,7 @@ class Signal(NamedTuple):
 
     @property
     def clear(self) -> bool:
-        return bool(self.strength > _CLEAR)
+        return bool(self.strength > CLEAR)
 
     @property
     def shrinkage(self) -> float:

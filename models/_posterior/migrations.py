@@ -88,5 +88,6 @@ def _from_format_4(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Non
 
 
 def _from_format_5(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    """Format 5 does not say how the effects go together."""
+    """Format 5 does not say how the effects go together, nor how strong the pathways are."""
     arrays |= {"dependent": np.zeros(0, np.intp), "dependence": np.zeros((0, 0))}
+    arrays["pathway_z"] = np.zeros(0)

@@ -12,6 +12,12 @@ _LEVEL = 1e-4
 _MOST_COVARIATES = 20
 
 
+@np.errstate(over="ignore")
+def _single(x: np.ndarray) -> np.ndarray:
+    """Rows are still recognised if one of the tables was held in single precision."""
+    return x.astype(np.float32)
+
+
 def count_training_rows(posterior: Posterior, X: Any, rows: np.ndarray) -> int:
     """Count those of `rows` that have only training values, or return 0 if chance explains them.
 
@@ -23,9 +29,10 @@ def count_training_rows(posterior: Posterior, X: Any, rows: np.ndarray) -> int:
     matches, rarest = np.ones(rows.size, bool), np.zeros(rows.size)
     for j, column in enumerate(values.T):
         levels = slice(*basis.level_start[j : j + 2])
-        knots, counts = basis.knots[levels], basis.counts[levels]
+        knots, place = np.unique(_single(basis.knots[levels]), return_inverse=True)
+        counts = np.bincount(place, basis.counts[levels])
         if single := int(np.sum(counts == 1)):
-            matches &= np.isin(column, knots) | np.isnan(column)
+            matches &= np.isin(_single(column), knots) | np.isnan(column)
             if (own := beta.isf(_LEVEL, counts.sum() - single + 1, single)) < chance:
                 chance, rarest = own, column
     distinct = np.unique(rarest[matches & ~np.isnan(rarest)]).size

@@ -6,6 +6,7 @@ import pandas as pd
 from .._priors.classes import GroupedPrior, Prior
 from .._priors.law import pathway_columns
 from .credible_sets import raises_odds
+from .diagnosis import CLEAR
 from .inclusion import Inclusion, Records
 from .posterior import Posterior
 
@@ -34,5 +35,8 @@ def pathway_table(posterior: Posterior, prior: Prior) -> pd.DataFrame:
     if signal := posterior.signal:
         found &= signal.measured and not signal.only_forced
     found &= probability > (_DECISIVE if signal and not signal.clear else 0.5)
+    if posterior.pathway_z is not None:
+        # A signal that is spread over all columns can enrich any large block, for its size alone.
+        found &= posterior.pathway_z > CLEAR
     table = table.assign(enriched=probability, prior=prior.enriched, mcse=error, found=found)
     return table.rename_axis("pathway").sort_values("enriched", ascending=False, kind="stable")

@@ -57,6 +57,8 @@ class Posterior:
     pairs: tuple[Pair, ...] = ()  # in `basis.columns` they follow the table's columns
     prior: PriorInclusion | None = None  # unknown for a panel, and for some files of format 1
     dependence: Dependence = field(default_factory=Dependence)
+    # For each pathway, a z-score for how far its members, each alone, outdo the other covariates.
+    pathway_z: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -84,6 +84,7 @@ def save(saved: Saved, path: PathLike) -> None:
         "correlated": saved.correlations.covariates,
         # netCDF has no half precision. The bits that single precision adds are zero, and compress.
         "correlations": saved.correlations.matrix.astype(np.float32),
+        "pathway_z": np.zeros(0) if posterior.pathway_z is None else posterior.pathway_z,
         "dependent": posterior.dependence.covariates,
         "dependence": posterior.dependence.correlation,
         **{name: getattr(posterior.basis, name) for name in _BASIS},
@@ -194,6 +195,7 @@ def load(path: PathLike, dictionary: Any, estimator: str) -> Saved:
         pairs=pairs,
         prior=None if prior.forced is None else prior,
         dependence=Dependence(arrays["dependent"], arrays["dependence"]),
+        pathway_z=arrays["pathway_z"] if arrays["pathway_z"].size else None,
     )
     return Saved(
         estimator=header["estimator"],

@@ -13,8 +13,8 @@ from scipy.linalg import solve
 from scipy.sparse import csr_array
 from scipy.special import logsumexp, softmax
 
-from .._design.score import Design, dense_terms, term_products
-from .._moves.informed import pathway_strength
+from .._design.score import Design, dense_terms
+from .._moves.informed import marginal_strength, pathway_strength
 from .._risk.blocks import join_small_strata
 from .._risk.outcome import Response, contrast
 from .._support.arrays import ranges
@@ -36,9 +36,11 @@ class Pilot(NamedTuple):
     in_pathways: float = 0.0  # how many more covariates are useful, as members of pathways
 
 
-def _strength(design: Design, weights: np.ndarray) -> np.ndarray:
-    products = term_products(design, np.arange(design.codes.shape[0]), weights)
-    return np.add.reduceat(products**2, design.start[:-1])
+def _in_strong_pathways(pathways: csr_array, strength: np.ndarray) -> np.ndarray:
+    """Mark the members of the strongest pathway, and of any that is strong beyond chance."""
+    z = pathway_strength(pathways, strength)
+    z[pathways.sum(axis=1) == 0] = -np.inf
+    return (z >= min(z.max(), 1 + np.sqrt(2 * np.log(z.size)))) @ pathways > 0
 
 
 def _hashes(design: Design, place: np.ndarray) -> np.ndarray:
@@ -49,7 +51,7 @@ def _hashes(design: Design, place: np.ndarray) -> np.ndarray:
 
 def _order_clusters(design: Design, cluster: np.ndarray, direction: np.ndarray) -> np.ndarray:
     """Number the clusters by their strongest covariates, so that no order of the table matters."""
-    strength = _strength(design, direction)
+    strength = marginal_strength(design, direction)
     rest = np.einsum("j,ji->i", strength, design.codes).astype(np.float32)
     hashes = _hashes(design, np.unique(rest, return_inverse=True)[1])
     keys = np.lexsort((hashes, -strength.astype(np.float32)))[:_KEYS]
@@ -114,18 +116,15 @@ def _score_fold(
 
     Of covariates that are equally strong, as sparse ones often are, the lower hash goes first.
     The terms are centred within each stratum, since only differences within one matter. Given
-    `pathways`, only the members of the strongest are used, and of any that is strong beyond chance.
+    `pathways`, only the members of the strong ones are used.
     """
     share, widths = weight[train] / weight[train].sum(), np.diff(design.start)
     target, direction = target[train] - share @ target[train], np.zeros(weight.size)
     direction[train] = share * target
-    strength = _strength(design, direction)
+    strength = marginal_strength(design, direction)
     best = np.lexsort((hashes, -strength.astype(np.float32), ~forced))
     if pathways is not None:
-        z = pathway_strength(pathways, strength)
-        z[pathways.sum(axis=1) == 0] = -np.inf
-        strong = z >= min(z.max(), 1 + np.sqrt(2 * np.log(z.size)))
-        best = best[(forced | (strong @ pathways > 0))[best]]
+        best = best[(forced | _in_strong_pathways(pathways, strength))[best]]
     best = best[: sizes[-1] + forced.sum()]
     best = best[: 1 + np.searchsorted(np.cumsum(widths[best]), _MOST_TERMS)]
 
@@ -219,13 +218,20 @@ def run_pilot(
     # Spurious effects would hide the ties of a discrete score, so here the prior is 1 / size.
     score = np.tensordot(softmax(evidence - np.log(sizes)), scores, 2)
     by_kind = log_weight.reshape(len(kinds), *scalings.shape[:-1], -1)
-    # Beside the members, a model of pathways counts as one covariate.
-    size = float(np.exp(model_weight[: len(flat)].sum(axis=0) @ np.log(sizes)))
-    largest = 0 if pathways is None else pathways.sum(axis=1).max()
+    plain, grouped = model_weight[: len(flat)].sum(axis=0), model_weight[len(flat) :].sum(axis=0)
+    members = outside = np.ones(sizes.size)
+    if kinds[-1] is not None:
+        strength = marginal_strength(design, contrast(response.outcome))
+        strong = _in_strong_pathways(kinds[-1], strength)[~forced]
+        # For the base rate, a model of small pathways counts as one covariate. As they come to
+        # fill the table, it counts as any other model does.
+        members = np.minimum(sizes, strong.sum())
+        outside = members ** strong.mean()
+    size = float(np.exp(plain @ np.log(sizes) + grouped @ np.log(outside)))
     return Pilot(
         score=score / (score.std() or 1.0),
         size=size,
-        in_pathways=float(model_weight[len(flat) :].sum(axis=0) @ np.minimum(sizes, largest)),
+        in_pathways=float(grouped @ (members - outside)),
         signal=1 - 1 / max(float(np.sum(model_weight * evidence)), 1.0),
         sizes=sizes,
         log_weight=logsumexp(by_kind, axis=0),

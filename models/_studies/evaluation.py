@@ -29,7 +29,7 @@ from .uncertainty import FEWEST_ROWS, check_enough_rows, interval
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_USE_NEW_ROWS = "Pass only new rows, or use validate."
+_NOT_NEW = "If they are those rows, the model looks too good on them. See also validate."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -300,7 +300,7 @@ def evaluate(
 
     if seen := count_training_rows(model._posterior, table, rows):
         message = f"About {seen:,} of these {rows.size:,} rows repeat the values of training rows"
-        warnings.warn(f"{message}, on which a model looks too good. {_USE_NEW_ROWS}", stacklevel=2)
+        warnings.warn(f"{message}. {_NOT_NEW}", stacklevel=2)
 
     forecast = family.forecast(score, response, horizon, names, family.cuts(response))
     held = [HeldOut(np.zeros(rows.size, np.intp), score[None])]

@@ -54,7 +54,7 @@ def results(kind, version):
 
 
 KINDS = {2: PREDICTIONS, 3: ["SurvivalRanker", "Panel"], 4: ["OrdinalRanker", "SurvivalRanker"]}
-KINDS |= {5: KINDS[4], 6: ["Panel"]}
+KINDS |= {5: KINDS[4], 6: ["Panel", "SurvivalRanker"]}
 
 
 @pytest.mark.parametrize(("kind", "version"), [(x, k) for k in KINDS for x in KINDS[k]])

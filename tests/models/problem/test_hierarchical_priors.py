@@ -153,6 +153,24 @@ def test_a_true_pathway_is_named_and_random_ones_are_not():
     assert_usually(holds, rate=0.15, trials=7)
 
 
+def test_a_signal_in_every_column_names_no_block():
+    def holds(stream):
+        x = generator(stream).normal(size=(200, 100))
+        prior = GroupedPrior({"most": range(85), "rest": range(85, 100)}, expected_size=2)
+        return (
+            not GibbsRanker(prior=prior, **SHORT).fit(x, x.sum(axis=1) > 0).pathways().found.any()
+        )
+
+    assert_usually(holds, rate=0.1, trials=7)
+
+
+def test_a_block_of_most_columns_leaves_the_expected_size_near_the_defaults():
+    x = generator().normal(size=(300, 100))
+    priors = GroupedPrior({"most": range(95), "rest": range(95, 100)}), "auto"
+    grouped, usual = (problem_of(x, x.sum(axis=1) > 0, "linear", own, 1.0).prior for own in priors)
+    assert grouped.expected_size > usual.expected_size / 2
+
+
 def test_belonging_to_an_enriched_pathway_is_no_finding():
     def holds(stream):
         x, signal, pathways = pathway_sample(stream, n=250)
