@@ -70,12 +70,13 @@ def _own_model(X: Any, y: Any, centre: np.ndarray) -> pm.Model:
     return model
 
 
-def _effective_rate(model: pm.Model) -> float:
+def _effective_rate(model: pm.Model) -> list[float]:
     sample = partial(pm.sample, model=model, random_seed=0, **QUIET)
     with warnings.catch_warnings(action="ignore"):
         sample(2, tune=0, chains=1)
         idata, seconds = timed(lambda: sample(1000, tune=200, chains=2))
-    return read_trace(idata, model).diagnose().quantities["ess_bulk"]["risk"] / seconds
+    ess = read_trace(idata, model).diagnose().quantities["ess_bulk"]
+    return [ess["risk"] / seconds, ess["model_size"] / seconds]
 
 
 def _tables(data: Path | None) -> dict[str, tuple[pd.DataFrame, Any, dict]]:
@@ -96,8 +97,8 @@ def _standardise(x: pd.Series) -> pd.Series:
 
 
 def prior_speed(data: Path | None, quick: bool) -> pd.DataFrame:
-    """The risk's effective draws a CPU second through a bare pm.sample, over the default model's;
-    and the time of a fit that runs until it converges, over a default fit's.
+    """Effective draws a CPU second through a bare pm.sample, of the risk and of the model size; and
+    the time of a fit that runs until it converges. Each is also given over the default's.
     """
     peers.warm_up()
     rows = {}
@@ -108,15 +109,15 @@ def prior_speed(data: Path | None, quick: bool) -> pd.DataFrame:
             fit(draws=2, tune=2)
             ranker, seconds = timed(fit)
             rate = _effective_rate(ranking_model(X, y, prior=prior))
-            rows[name, kind] = [rate, seconds, ranker.diagnose().converged]
+            rows[name, kind] = [*rate, seconds, ranker.diagnose().converged]
         own = _own_model(X, y, np.arange(len(X)) % 5)
-        rows[name, "a Beta rate and five centres"] = [_effective_rate(own), np.nan, None]
+        rows[name, "a Beta rate and five centres"] = [*_effective_rate(own), np.nan, None]
     table = pd.DataFrame(
         rows.values(),
         pd.MultiIndex.from_tuples(rows, names=["table", "model"]),
-        ["ESS/s", "fit", "converged"],
+        ["risk", "size", "fit", "converged"],
     )
-    usual = table[["ESS/s", "fit"]].groupby(level=0).transform("first")
+    usual = table[["risk", "size", "fit"]].groupby(level=0).transform("first")
     return table.join((table[usual.columns] / usual).add_suffix(" / default's"))
 
 

@@ -50,9 +50,14 @@ class Chain(Position):
         else:
             counts = adaptation.move(self, self._planned(adaptation), self.rng)
         if self.enrichment and adaptation.iteration >= _HELD * tune:
-            attempts = self._planned(adaptation).jumps
-            self.enrichment.update(self, adaptation.proposals, attempts, self.rng)
+            self.update_levels(self.enrichment)
         return counts
+
+    def update_levels(self, enrichment: Enrichment, effort: int = 1) -> None:
+        """Draw the levels, with `effort` births and deaths for each of a draw's jumps."""
+        assert self.adaptation is not None
+        attempts = effort * self._planned(self.adaptation).jumps
+        enrichment.update(self, self.adaptation.proposals, attempts, self.rng)
 
     def _start(self, tune: int) -> Adaptation:
         if not self.enrichment:

@@ -10,6 +10,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 
+# A level doubles the odds, unless that could move the number of a pathway's included members by
+# more than so many standard deviations. A chain could not cross so wide a gap.
+WIDEST_GAP = 2.5
 # Every step is a multiple of this.
 STEP_UNIT = np.log(2) / 16
 # Past these log odds, a covariate is as good as sure to be included.

@@ -6,7 +6,7 @@ from scipy.special import expit, gammaincinv, log_softmax
 
 from concordant._table import Schema
 
-from .._moves.hierarchy import STEP_UNIT, Pathways
+from .._moves.hierarchy import STEP_UNIT, WIDEST_GAP, Pathways
 from .._priors.classes import GroupedPrior
 from .._priors.law import ModelLaw, pathway_columns
 
@@ -16,9 +16,6 @@ _BASES, _QUANTILES = 24, np.array([1e-3, 1 - 1e-8])
 # All levels of an enriched pathway are equally likely. There are as many as the doublings from the
 # base odds to the first number, but at least the second.
 _HIGHEST_ODDS, _LEAST_LEVELS = 4.0, 3
-# A level doubles the odds, unless that could move the number of a pathway's included members by
-# more than so many standard deviations. A chain could not cross so wide a gap.
-_WIDEST_GAP = 2.5
 
 
 def membership(
@@ -38,7 +35,7 @@ def _steps(members: csr_array, odds: np.ndarray, top: int) -> np.ndarray:
     mean = (members @ odds)[:, None] / np.maximum(size, 1)
     rate = expit(np.minimum(np.log(mean + 1e-300) + top * steps, 0))
     gap = steps * np.sqrt(size * rate * (1 - rate))
-    return STEP_UNIT * np.maximum(np.sum(gap <= _WIDEST_GAP, axis=1), 1)
+    return STEP_UNIT * np.maximum(np.sum(gap <= WIDEST_GAP, axis=1), 1)
 
 
 def pathway_prior(prior: GroupedPrior, members: csr_array, law: ModelLaw) -> Pathways:

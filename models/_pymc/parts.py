@@ -116,8 +116,11 @@ class Surroundings:
         known = model.free_RVs if trace else model.value_vars
         needed = set(ancestors(outputs, blockers=known))
         self.names = [str(x.name) for x in known if x in needed]
+        # The variables that reach the rates, and not the added terms.
+        alone = needed - set(ancestors(outputs[: 2 * self.has_terms], blockers=known))
+        self.rate_names = [str(x.name) for x in known if x in alone]
         inputs = [x for x in known if x in needed]
-        self.function = outputs and pytensor.function(inputs, outputs)
+        self.function: Any = outputs and pytensor.function(inputs, outputs)
 
     def new_target(self) -> Target:
         """Return a target whose offset and prior `update` can change."""
@@ -141,7 +144,14 @@ class Surroundings:
         if self.has_rate:
             if not ((found[-1] >= 0) & (found[-1] <= 1)).all():
                 raise ValueError("rate must lie between 0 and 1.")
-            target.log_weight[:] = logit(found[-1].clip(1e-300, 1 - 1e-16)) * ~target.forced
+            target.log_weight[:] = self._log_odds(found[-1])
+
+    def log_odds(self, point: Point) -> np.ndarray:
+        """Return those of the rates, and zero for a forced covariate."""
+        return self._log_odds(self.function(*(point[name] for name in self.names))[-1])
+
+    def _log_odds(self, rate: np.ndarray) -> np.ndarray:
+        return logit(rate.clip(1e-300, 1 - 1e-16)) * ~self.problem.law.forced
 
 
 def data_behind(model: pm.Model, variable: TensorVariable) -> dict[str, np.ndarray]:

@@ -181,9 +181,12 @@ def add_score(name: str, problem: Problem, rate: Any = None, n_rows: int = 0) ->
         model.add_coord("pathway", list(map(str, problem.prior.pathways)))
         levels, chance = _add_levels(prefix, problem.pathways)
     elif rate is not None:
-        # A pair gets the mean rate.
-        own = as_input(np.minimum(problem.basis.columns, len(problem.schema.names)))
-        chance = rate = pt.concatenate([rate, rate.mean(keepdims=True)])[own]
+        # A pair gets the mean rate. PyTensor would turn a plain mean of stacked rates into a sum
+        # of more terms than it can evaluate.
+        d = len(problem.schema.names)
+        mean = rate @ as_input(np.full((d, 1), 1 / d))
+        own = as_input(np.minimum(problem.basis.columns, d))
+        chance = rate = pt.concatenate([rate, mean])[own]
     if chance is None:
         included = Selection(f"{prefix}included", *map(as_input, problem.law), dims="covariate")
     else:

@@ -16,6 +16,7 @@ from .._moves.adaptation import STATISTICS, Adaptation
 from .._moves.chain import Chain
 from .._moves.prior_draws import draw_blocks
 from .._support.checks import check_number
+from .hyperpriors import HyperpriorMove
 from .parts import Point, Surroundings, parts_of
 
 # Excluded blocks are independent of all else, so only about this many are redrawn in each step,
@@ -51,6 +52,10 @@ class _RankingStep(BlockedStep):
         self.effort, self.rng = effort, get_random_generator(rng)
         self.tune, self.warm_up = False, 0
         self._chain = Chain(around.new_target(), self.rng, pathways=around.problem.pathways)
+        moves_models = any(x is parts.included for x in parts.variables[self._claims])
+        self._hyperprior = None
+        if moves_models and around.rate_names:
+            self._hyperprior = HyperpriorMove(model, around)
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Competence:  # type: ignore[override]
@@ -98,6 +103,8 @@ class _RankingStep(BlockedStep):
             chain.enrichment.place(np.hstack([point[name] for name in levels]))
         chain.place(point[included], point[theta])
         stats = dict(zip(self.stats_dtypes_shapes, self._advance(chain), strict=True))
+        if self._hyperprior:
+            point = self._hyperprior(chain, point)
         self._redraw_excluded(point[included], point[theta])
         moved = {included: chain.included, theta: chain.theta}
         if chain.enrichment:

@@ -79,6 +79,22 @@ def test_a_hyperprior_and_added_terms_match_weighted_prior_draws(effort):
 
 
 @quick_and_full
+def test_rates_on_a_wide_table_move_freely_under_their_prior(effort):
+    x, block = generator().normal(size=(20, 300)), np.arange(300) // 100
+    with pm.Model() as model:
+        # Two add to the log odds, and so move with the indicators. The other does not.
+        own, other = pm.Beta("own", 2, 18, shape=2), pm.Normal("other", -1.5, 0.05)
+        rate = pm.math.stack([own[0], 0.5 - pm.math.erf(-other) / 2, own[1]])[block]
+        score = sparse_score("f", x, x[:, 0] > np.median(x[:, 0]), rate=rate, dictionary="linear")
+        ranking_potential("ranking", score, inverse_temperature=0)
+        idata = pm.sample(effort.draws(4_000), tune=100, chains=2, **QUIET)
+    drawn = stats.beta.cdf(idata.posterior["own"].values.reshape(-1, 2), 2, 18)
+    found = chain_mean(np.c_[drawn, drawn > 0.8])
+    assert_agree(found, np.array([0.5, 0.5, 0.2, 0.2]), within=0.08 * effort.slack)
+    assert read_trace(idata, model).inclusion_[:100].mean() == pytest.approx(0.1, abs=0.02)
+
+
+@quick_and_full
 def test_an_offset_beside_a_surrogate_matches_weighted_prior_draws(effort):
     rng = np.random.default_rng(1)
     x, offset = rng.uniform(-1, 1, (300, 2)), rng.normal(size=300)
